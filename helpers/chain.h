@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_CHAIN_H
+#define __TAILCOST_CHAIN_H
+
+#include <bpf/libbpf.h>
+
+#define MAX_TAIL_CALLS 33 /* the kernel's limit: 34 programs */
+#define CHAIN_MAX_PROGS 40
+
+/* The programs of an object that are named STEM_0, STEM_1 and so on. */
+struct chain {
+	struct bpf_program *progs[CHAIN_MAX_PROGS];
+	unsigned int nr_progs;
+};
+
+/* Find the programs in an open object and have them loaded with it. */
+int chain__select(struct chain *chain, struct bpf_object *obj, const char *stem);
+
+static inline int chain__fd(const struct chain *chain, unsigned int position)
+{
+	return bpf_program__fd(chain->progs[position]);
+}
+
+int chain__set_slot(const struct bpf_map *slots, __u32 slot, const struct bpf_program *prog);
+
+/* Put each program but the first in the slot of its own number. */
+int chain__link(const struct chain *chain, const struct bpf_map *slots);
+
+/*
+ * The same for programs that return their position, with proof: after each new
+ * link, a run from the start must get exactly one program further.
+ */
+int chain__link_and_prove(const struct chain *chain, const struct bpf_map *slots);
+
+#endif /* __TAILCOST_CHAIN_H */

@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What this machine is, and whether its clock can be believed. */
+#include <errno.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include <bpf/bpf.h>
+
+#include "machine.h"
+#include "sampler.h"
+
+#define FACT_LEN 4096
+
+static const char *const clock_names[] = {
+	[CLOCK_KIND_REAL] = "real",
+	[CLOCK_KIND_ICOUNT] = "icount",
+	[CLOCK_KIND_EMULATED] = "emulated",
+};
+
+/* The first line that starts with field, less that and its colon. "" if there is none. */
+static const char *read_fact(const char *path, const char *field, char buf[FACT_LEN])
+{
+	FILE *file = fopen(path, "re");
+	char *value = NULL;
+
+	while (file && !value && fgets(buf, FACT_LEN, file))
+		if (!strncmp(buf, field, strlen(field)))
+			value = buf + strlen(field);
+	if (file)
+		fclose(file);
+	if (!value)
+		return "";
+	value[strcspn(value, "\n")] = '\0';
+	return value + strspn(value, " \t:");
+}
+
+const char *machine__cpu(void)
+{
+	static char buf[FACT_LEN];
+
+	return read_fact("/proc/cpuinfo", "model name", buf);
+}
+
+#ifdef __x86_64__
+const char *machine__hypervisor(void)
+{
+	static unsigned int name[4];
+	unsigned int eax, ebx, ecx, edx;
+
+	__cpuid(1, eax, ebx, ecx, edx);
+	if (!(ecx >> 31))
+		return NULL;
+	__cpuid(0x40000000, eax, name[0], name[1], name[2]);
+	return (const char *)name;
+}
+
+/*
+ * Time a loop of a known number of instructions. It divides, which an emulator
+ * does slowly, so only a clock that counts instructions can match.
+ */
+static bool clock_counts_instructions(void)
+{
+	const unsigned long turns = 100000, expected = 4 * turns;
+	unsigned long long start, took;
+	unsigned long left, dividend;
+	int attempt;
+
+	for (attempt = 0; attempt < 8; attempt++) {
+		left = dividend = turns;
+		start = sampler__now();
+		asm volatile("1: xor %%edx, %%edx; div %0; dec %0; jnz 1b"
+			     : "+c"(left), "+a"(dividend)
+			     :
+			     : "rdx", "cc");
+		took = sampler__now() - start;
+		if (took >= expected && took <= expected + expected / 200)
+			return true;
+	}
+	return false;
+}
+#else
+const char *machine__hypervisor(void)
+{
+	return NULL;
+}
+
+static bool clock_counts_instructions(void)
+{
+	return false;
+}
+#endif
+
+enum clock_kind machine__clock(void)
+{
+	static enum clock_kind kind = CLOCK_KIND_REAL;
+	static bool probed;
+	const char *hypervisor;
+
+	if (probed)
+		return kind;
+	probed = true;
+	hypervisor = machine__hypervisor();
+	if (hypervisor && !strcmp(hypervisor, "TCGTCGTCGTCG"))
+		kind = clock_counts_instructions() ? CLOCK_KIND_ICOUNT : CLOCK_KIND_EMULATED;
+	return kind;
+}
+
+/* The sysctl is not enough: it stays 0 while a descriptor keeps the stats on. */
+int machine__probe_bpf(void)
+{
+	const struct bpf_insn insns[] = {
+		{ .code = BPF_ALU64 | BPF_MOV | BPF_K },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	char packet[64] = {};
+	LIBBPF_OPTS(bpf_test_run_opts, run, .data_in = packet, .data_size_in = sizeof(packet));
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+	int fd, err;
+
+	fd = bpf_prog_load(BPF_PROG_TYPE_SCHED_CLS, NULL, "GPL", insns, 2, NULL);
+	if (fd < 0)
+		return fd;
+	err = bpf_prog_test_run_opts(fd, &run) ?: bpf_obj_get_info_by_fd(fd, &info, &len);
+	close(fd);
+	return err ?: info.run_cnt > 0;
+}
+
+/* An object that holds the first line of each matching file, under the file's name. */
+static void describe_files(struct json *json, const char *key, const char *pattern)
+{
+	char buf[FACT_LEN];
+	const char *path;
+	glob_t found = {};
+	size_t i;
+
+	json__open(json, key, '{');
+	glob(pattern, GLOB_BRACE, NULL, &found);
+	for (i = 0; i < found.gl_pathc; i++) {
+		path = found.gl_pathv[i];
+		json__string(json, strrchr(path, '/') + 1, read_fact(path, "", buf));
+	}
+	globfree(&found);
+	json__close(json, '}');
+}
+
+void machine__describe(struct json *json)
+{
+	char buf[FACT_LEN];
+	struct utsname uts;
+
+	uname(&uts);
+	json__string(json, "kernel", uts.release);
+	json__string(json, "build", uts.version);
+	json__string(json, "arch", uts.machine);
+	json__string(json, "cmdline", read_fact("/proc/cmdline", "", buf));
+	json__string(json, "cpu", machine__cpu());
+	json__string(json, "hypervisor", machine__hypervisor());
+	json__string(json, "clock", clock_names[machine__clock()]);
+	json__bool(json, "bpf_stats", machine__probe_bpf() > 0);
+	describe_files(json, "mitigations", "/sys/devices/system/cpu/vulnerabilities/*");
+	describe_files(json, "sysctls",
+		       "/proc/sys/{net/core/bpf_jit_*,kernel/{kptr_restrict,bpf_*}}");
+}

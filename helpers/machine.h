@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_MACHINE_H
+#define __TAILCOST_MACHINE_H
+
+#include <stdbool.h>
+
+#include "json.h"
+
+enum clock_kind {
+	CLOCK_KIND_REAL,     /* a real CPU: the host, or a KVM guest */
+	CLOCK_KIND_ICOUNT,   /* QEMU's -icount: a nanosecond is an instruction */
+	CLOCK_KIND_EMULATED, /* any other emulation, whose time means nothing */
+};
+
+/* Probed once. No setting can pass emulated time off as real. */
+enum clock_kind machine__clock(void);
+
+const char *machine__cpu(void);
+const char *machine__hypervisor(void); /* NULL on bare metal */
+
+/*
+ * Load and run the smallest tc program. Returns 1 if the kernel kept run-time
+ * stats for it, 0 if not, and a negative errno if it refused.
+ */
+int machine__probe_bpf(void);
+
+/* Write the facts that shape a result, as members of an open object. */
+void machine__describe(struct json *json);
+
+#endif /* __TAILCOST_MACHINE_H */

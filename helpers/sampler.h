@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_SAMPLER_H
+#define __TAILCOST_SAMPLER_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* How long to go on, and how the batches of one load become one sample. */
+struct sampling {
+	double budget; /* seconds; min_loads are taken however long they need */
+	size_t min_loads;
+	size_t max_loads;
+	size_t rounds; /* batches of each case in one load */
+	bool exact;    /* a count only errs upwards: keep the least batch, not the median */
+};
+
+/*
+ * One sample is one fresh load, because where code lands in memory moves its
+ * time more than noise does. All callbacks return 0 or a negative errno.
+ */
+struct sampler {
+	struct sampling plan;
+	size_t nr_cases;
+	void *ctx;
+	/* Put the code under test at new addresses. Leave nothing behind on failure. */
+	int (*load)(void *ctx);
+	/*
+	 * Give the cost of one run of a case. -EINTR (a signal) and -EAGAIN (the
+	 * scheduler) discard the batch and have it run again.
+	 */
+	int (*batch)(void *ctx, size_t idx, double *cost);
+	void (*unload)(void *ctx);
+};
+
+struct samples {
+	size_t nr_loads;
+	size_t stride;
+	double *values;
+	unsigned int *dropped; /* for each case, the batches that a signal interrupted */
+};
+
+/* Fails with a callback's error, or with -EBUSY if a batch never gets through. */
+int sampler__run(const struct sampler *sampler, struct samples *out);
+
+/* The nr_loads samples of a case. Equal indices in two cases are the same load. */
+static inline const double *samples__of(const struct samples *samples, size_t idx)
+{
+	return samples->values + idx * samples->stride;
+}
+
+void samples__free(struct samples *samples);
+
+/* CLOCK_MONOTONIC in nanoseconds. */
+unsigned long long sampler__now(void);
+
+#endif /* __TAILCOST_SAMPLER_H */

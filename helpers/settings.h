@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_SETTINGS_H
+#define __TAILCOST_SETTINGS_H
+
+#include <stdbool.h>
+
+/* Settings travel in the environment, so that they also work under upstream's runner. */
+#define SETTING_BUDGET "TAILCOST_BUDGET"
+#define SETTING_PROG_TYPE "TAILCOST_PROG_TYPE"
+#define SETTING_RESULTS "TAILCOST_RESULTS"
+#define SETTING_SELECTION "TAILCOST_SELECTION" /* the subtest patterns of -t and -a */
+
+struct settings {
+	double budget; /* seconds of sampling for each timed test */
+	bool xdp;      /* tailcall_cost uses XDP programs and not tc */
+};
+
+/* Returns NULL, or what is wrong with a setting. */
+const char *settings__read(struct settings *settings);
+
+#endif /* __TAILCOST_SETTINGS_H */

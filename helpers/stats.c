@@ -1,0 +1,58 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Order statistics. The selftests do not link libm, and none is needed. */
+#include <stdlib.h>
+
+#include "stats.h"
+
+static int compare(const void *left, const void *right)
+{
+	double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+void stats__sort(double *values, size_t n)
+{
+	qsort(values, n, sizeof(*values), compare);
+}
+
+double stats__quantile(const double *sorted, size_t n, double q)
+{
+	double rank = q * (double)(n - 1);
+	size_t below = (size_t)rank;
+
+	if (below + 1 >= n)
+		return sorted[n - 1];
+	return sorted[below] + (rank - (double)below) * (sorted[below + 1] - sorted[below]);
+}
+
+/*
+ * Whatever the distribution, the number of samples below its median is
+ * Binomial(n, 1/2). Return the largest rank that leaves at most 2.5% in a tail.
+ */
+static size_t interval_rank(size_t n)
+{
+	long double term = 1, tail;
+	size_t k;
+
+	for (k = 0; k < n; k++)
+		term /= 2;
+	for (k = 0, tail = term; tail <= 0.025L; k++) {
+		term = term * (long double)(n - k) / (long double)(k + 1);
+		tail += term;
+	}
+	return k;
+}
+
+struct estimate stats__estimate(const double *sorted, size_t n)
+{
+	struct estimate e = { .median = stats__quantile(sorted, n, 0.5) };
+	size_t rank = n <= STATS_MAX_SAMPLES ? interval_rank(n) : 0;
+
+	if (rank) {
+		e.low = sorted[rank - 1];
+		e.high = sorted[n - rank];
+		e.bounded = true;
+	}
+	return e;
+}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_STATS_H
+#define __TAILCOST_STATS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* The interval's arithmetic holds 2^-n in a long double. */
+#define STATS_MAX_SAMPLES 16000
+
+struct estimate {
+	double median;
+	double low, high; /* the median's 95% interval */
+	bool bounded;	  /* false below six samples, which give no interval */
+};
+
+void stats__sort(double *values, size_t n);
+
+/* These take n > 0 values in ascending order. */
+double stats__quantile(const double *sorted, size_t n, double q);
+struct estimate stats__estimate(const double *sorted, size_t n);
+
+#endif /* __TAILCOST_STATS_H */

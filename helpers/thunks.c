@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fnmatch.h>
+#include <gelf.h>
+#include <test_progs.h>
+
+#include "progs/tailcall_thunk.h"
+#include "tailcall_thunk.skel.h"
+#include "thunks.h"
+
+#define MAX_THUNKS 128
+
+/* See arch/x86/lib/retpoline.S. The last part of a jump thunk's name is its register. */
+static const struct {
+	const char *pattern;
+	bool returns;
+	bool its;
+} kinds[] = {
+	{ "__x86_indirect_thunk_r*" },
+	{ "__x86_indirect_jump_thunk_r*" },
+	{ "__x86_indirect_its_thunk_r*", .its = true },
+	{ "__x86_return_thunk", .returns = true },
+	{ "[!_]*_return_thunk", .returns = true },
+	{ "srso*_safe_ret", .returns = true },
+};
+
+static bool parse_symbol(const char *line, struct thunk *thunk)
+{
+	char *rest;
+	size_t i;
+
+	if (!strstr(line, "_thunk") && !strstr(line, "_safe_ret"))
+		return false;
+	thunk->addr = strtoull(line, &rest, 16);
+	if (!thunk->addr || sscanf(rest, " T %63s", thunk->name) != 1)
+		return false;
+	for (i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (fnmatch(kinds[i].pattern, thunk->name, 0))
+			continue;
+		thunk->returns = kinds[i].returns;
+		thunk->its = kinds[i].its;
+		return true;
+	}
+	return false;
+}
+
+const struct thunk *thunks__all(void)
+{
+	static struct thunk thunks[MAX_THUNKS + 1];
+	static bool done;
+	struct thunk thunk;
+	char line[600];
+	size_t n = 0;
+	FILE *file;
+
+	if (done)
+		return thunks;
+	done = true;
+	file = fopen("/proc/kallsyms", "re");
+	if (!file)
+		return thunks;
+	/* Most of the file follows the text, and is slow to read under emulation. */
+	while (n < MAX_THUNKS && fgets(line, sizeof(line), file) && !strstr(line, " _etext\n"))
+		if (parse_symbol(line, &thunk))
+			thunks[n++] = thunk;
+	fclose(file);
+	return thunks;
+}
+
+const struct thunk *thunks__find(__u64 addr)
+{
+	const struct thunk *thunk;
+
+	if (!addr)
+		return NULL;
+	for (thunk = thunks__all(); thunk->addr; thunk++)
+		if (thunk->addr == addr)
+			return thunk;
+	return NULL;
+}
+
+static int read_from_kcore(const struct thunk *thunk, __u8 code[THUNK_LEN])
+{
+	int fd = open("/proc/kcore", O_RDONLY | O_CLOEXEC), err = -EFAULT, i;
+	GElf_Phdr segment;
+	__u64 within;
+	Elf *elf;
+
+	if (fd < 0)
+		return -errno;
+	elf_version(EV_CURRENT);
+	elf = elf_begin(fd, ELF_C_READ, NULL);
+	for (i = 0; err && gelf_getphdr(elf, i, &segment); i++) {
+		within = thunk->addr - segment.p_vaddr;
+		if (segment.p_type == PT_LOAD && within < segment.p_filesz &&
+		    pread(fd, code, THUNK_LEN, (off_t)(segment.p_offset + within)) == THUNK_LEN)
+			err = 0;
+	}
+	elf_end(elf);
+	close(fd);
+	return err;
+}
+
+static int read_through_bpf(const struct thunk *thunk, __u8 code[THUNK_LEN])
+{
+	struct thunk_request request = { .addr = thunk->addr };
+	LIBBPF_OPTS(bpf_test_run_opts, opts, .data_in = &request, .data_size_in = sizeof(request),
+		    .data_out = &request, .data_size_out = sizeof(request));
+	libbpf_print_fn_t print = libbpf_set_print(NULL);
+	struct tailcall_thunk *skel = tailcall_thunk__open_and_load();
+	int err = skel ? 0 : -errno;
+
+	libbpf_set_print(print);
+	if (!skel)
+		return err;
+	err = bpf_prog_test_run_opts(bpf_program__fd(skel->progs.read_thunk), &opts);
+	memcpy(code, request.code, sizeof(request.code));
+	tailcall_thunk__destroy(skel);
+	return err ?: (int)opts.retval;
+}
+
+/* A hardened kernel has no /proc/kcore, and a small one no bpf_probe_read_kernel(). */
+int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN])
+{
+	return read_from_kcore(thunk, code) ? read_through_bpf(thunk, code) : 0;
+}

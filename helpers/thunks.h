@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_THUNKS_H
+#define __TAILCOST_THUNKS_H
+
+#include <linux/types.h>
+#include <stdbool.h>
+
+#define THUNK_LEN 32 /* RETPOLINE_THUNK_SIZE */
+
+/* A piece of kernel text that stands in for an indirect jump or for a return. */
+struct thunk {
+	__u64 addr;
+	char name[64];
+	bool returns;
+	bool its;
+};
+
+/* From /proc/kallsyms, read once. The last entry has no address. */
+const struct thunk *thunks__all(void);
+const struct thunk *thunks__find(__u64 addr);
+
+/* The bytes as boot-time patching left them. Fails under lockdown. */
+int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN]);
+
+#endif /* __TAILCOST_THUNKS_H */

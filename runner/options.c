@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <argp.h>
+#include <err.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysinfo.h>
+
+#include "helpers/settings.h"
+#include "runner.h"
+
+#define MAX_WORKERS 4096
+#define MAX_VERBOSITY 3
+
+enum {
+	OPT_BUDGET = 256,
+	OPT_PRINT_JUMP,
+	OPT_PROG_TYPE,
+	OPT_RESULTS,
+	OPT_IGNORED
+};
+
+struct options options;
+const char *argp_program_version = "test_progs (tailcost) " TAILCOST_VERSION;
+
+static const char doc[] =
+	"Measure and check BPF tail calls on the running kernel.\v"
+	"NAMES is a comma-separated list of test[/subtest], or @FILE with one a line.\n\n"
+	"Examples:\n"
+	"  test_progs -t tailcall_cost\n"
+	"  test_progs -t tailcall_cost/len33 -v\n"
+	"  test_progs -a tailcall_cost --budget 30 --results host.jsonl\n\n"
+	"Exit status: 0 passed, 1 failed, 2 nothing selected, 3 could not set up.";
+
+static const struct argp_option option_table[] = {
+	{ .doc = "As in the kernel's BPF selftests:" },
+	{ "name", 't', "NAMES", 0, "Run tests whose names contain one of NAMES" },
+	{ "name-blacklist", 'b', "NAMES", 0, "Leave out tests whose names contain one of NAMES" },
+	{ "allow", 'a', "NAMES", 0, "Run tests whose whole names match; * is a wildcard" },
+	{ "deny", 'd', "NAMES", 0, "Leave out tests whose whole names match" },
+	{ "num", 'n', "NUMBERS", 0, "Run tests by number, as in 1,3-5/2" },
+	{ "list", 'l', NULL, 0, "Print the selected tests' names" },
+	{ "count", 'c', NULL, 0, "Print how many tests are selected" },
+	{ "verbose", 'v', "LEVEL", OPTION_ARG_OPTIONAL, "Show all output; -vv adds libbpf's" },
+	{ "workers", 'j', "N", OPTION_ARG_OPTIONAL,
+	  "Run the tests that are not timed in parallel" },
+	{ "json-summary", 'J', "FILE", 0, "Write the totals and the failures as JSON" },
+	{ "verifier-stats", 's', NULL, OPTION_HIDDEN },
+	{ "debug", OPT_IGNORED, NULL, OPTION_HIDDEN },
+	{ .doc = "Measuring:" },
+	{ "results", OPT_RESULTS, "FILE", 0, "Keep the samples and the JIT's output for tailcost" },
+	{ "budget", OPT_BUDGET, "SECONDS", 0, "Sampling time for each timed test (default: 7)" },
+	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0, "Program type of tailcall_cost (default: tc)" },
+	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
+	{},
+};
+
+static void add_patterns(struct patterns *patterns, const char *arg, bool glob)
+{
+	int error = patterns__add(patterns, arg, glob);
+
+	if (error)
+		errx(EXIT_SETUP, "cannot read the list %s: %s", arg,
+		     error == -EILSEQ ? "it is not UTF-8 text" : strerror(-error));
+}
+
+static int parse_workers(const char *arg)
+{
+	char *end;
+	long n;
+
+	if (!arg)
+		return get_nprocs();
+	n = strtol(arg, &end, 10);
+	if (*end || n < 1 || n > MAX_WORKERS)
+		errx(EXIT_SETUP, "-j takes a number from 1 to %d, not '%s'", MAX_WORKERS, arg);
+	return (int)n;
+}
+
+static int parse_verbosity(const char *arg)
+{
+	if (arg[strspn(arg, "v")] || strlen(arg) >= MAX_VERBOSITY)
+		errx(EXIT_SETUP, "the verbose options are -v, -vv and -vvv, not -v%s", arg);
+	return 1 + (int)strlen(arg);
+}
+
+static void check_settings(void)
+{
+	struct settings settings;
+	const char *problem = settings__read(&settings);
+
+	if (problem)
+		errx(EXIT_SETUP, "%s", problem);
+}
+
+static error_t parse_option(int key, char *arg, struct argp_state *state)
+{
+	switch (key) {
+	case 't':
+	case 'a':
+		add_patterns(&options.selection.allow, arg, key == 'a');
+		break;
+	case 'b':
+	case 'd':
+		add_patterns(&options.selection.deny, arg, key == 'd');
+		break;
+	case 'n':
+		if (selection__add_numbers(&options.selection, arg))
+			errx(EXIT_SETUP, "-n takes numbers up to %d, as in 1,3-5/2, not '%s'",
+			     MAX_TEST_NUMBER, arg);
+		break;
+	case 'l':
+		options.list = true;
+		break;
+	case 'c':
+		options.count = true;
+		break;
+	case 'v':
+		options.verbosity = arg ? parse_verbosity(arg) : options.verbosity + 1;
+		break;
+	case 'j':
+		options.workers = parse_workers(arg);
+		break;
+	case 'J':
+		options.json = arg;
+		break;
+	case 's': /* upstream's, for tests that this suite does not have */
+	case OPT_IGNORED:
+		break;
+	case OPT_BUDGET:
+		return setenv(SETTING_BUDGET, arg, 1);
+	case OPT_PROG_TYPE:
+		return setenv(SETTING_PROG_TYPE, arg, 1);
+	case OPT_RESULTS:
+		return setenv(SETTING_RESULTS, arg, 1);
+	case OPT_PRINT_JUMP:
+		options.print_jump = true;
+		break;
+	case ARGP_KEY_ARG:
+		errx(EXIT_SETUP, "unexpected argument '%s'; to select a test, use -t", arg);
+	case ARGP_KEY_END:
+		check_settings();
+		break;
+	default:
+		return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+/* Lets tailcall_cost explain why a jump that was asked for has no subtests. */
+static void export_selection(void)
+{
+	const struct patterns *allow = &options.selection.allow;
+	char *text;
+	size_t len, i;
+	FILE *out = open_memstream(&text, &len);
+
+	if (!out)
+		err(EXIT_SETUP, "open_memstream");
+	for (i = 0; i < allow->n; i++)
+		fprintf(out, "%s,", allow->items[i].subtest ?: "");
+	fclose(out);
+	setenv(SETTING_SELECTION, text, 1);
+	free(text);
+}
+
+void options__parse(int argc, char **argv)
+{
+	const struct argp argp = { .options = option_table, .parser = parse_option, .doc = doc };
+
+	argp_err_exit_status = EXIT_SETUP;
+	if (argp_parse(&argp, argc, argv, 0, NULL, NULL))
+		err(EXIT_SETUP, "cannot parse the arguments");
+	export_selection();
+}

@@ -1,0 +1,175 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A runner with the interface of the one in tools/testing/selftests/bpf. */
+#include <err.h>
+#include <sys/mman.h>
+#include <test_progs.h>
+
+#include "helpers/jit.h"
+#include "helpers/machine.h"
+#include "helpers/results.h"
+#include "helpers/settings.h"
+#include "helpers/summary.h"
+#include "runner/runner.h"
+#include "tailcall_cost.skel.h"
+
+/* The Makefile writes tests.h from the entry points that it finds in prog_tests/. */
+#define TEST(function, name, serial) void function(void);
+#include "tests.h"
+#undef TEST
+
+static const struct {
+	void (*run)(void);
+	const char *name;
+	bool serial;
+} definitions[] = {
+#define TEST(function, name, serial) { function, name, serial },
+#include "tests.h"
+#undef TEST
+};
+
+static struct test *select_tests(int *nr_selected)
+{
+	struct test *tests, *test;
+	size_t i;
+
+	tests = mmap(NULL, (ARRAY_SIZE(definitions) + 1) * sizeof(*tests), PROT_READ | PROT_WRITE,
+		     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (tests == MAP_FAILED)
+		err(EXIT_SETUP, "mmap");
+	for (i = 0; i < ARRAY_SIZE(definitions); i++) {
+		test = &tests[i];
+		test->name = definitions[i].name;
+		test->run = definitions[i].run;
+		test->serial = definitions[i].serial;
+		test->number = (int)i + 1;
+		test->selected = selection__has_test(&options.selection, test->number, test->name);
+		*nr_selected += test->selected;
+	}
+	return tests;
+}
+
+static int list_tests(const struct test *tests, int nr_selected)
+{
+	const struct test *test;
+
+	if (options.count)
+		printf("%d\n", nr_selected);
+	else
+		for_each_test(test, tests)
+			if (test->selected)
+				puts(test->name);
+	return nr_selected ? EXIT_SUCCESS : EXIT_NO_TEST;
+}
+
+static int print_libbpf(enum libbpf_print_level level, const char *format, va_list args)
+{
+	return level != LIBBPF_DEBUG || options.verbosity > 1 ? vprintf(format, args) : 0;
+}
+
+static void require_bpf(void)
+{
+	int error = machine__probe_bpf();
+
+	if (error == -EPERM || error == -EACCES)
+		errx(EXIT_SETUP,
+		     "loading BPF programs needs CAP_BPF and CAP_NET_ADMIN (CAP_SYS_ADMIN before 5.8).\n"
+		     "Run this as root, or use ./vmtest.sh, which needs no privilege.");
+	if (error < 0)
+		errx(EXIT_SETUP,
+		     "this kernel cannot run a tc program: %s.\n"
+		     "It needs CONFIG_BPF_SYSCALL and CONFIG_NET; ./vmtest.sh boots one that has them.",
+		     strerror(-error));
+}
+
+/* vmtest.sh asks this before it runs anything under the name of a retpoline mode. */
+static int print_jump(void)
+{
+	struct tailcall_cost *skel = tailcall_cost__open();
+	struct chain chain;
+	enum jump jump;
+	int error = skel ? chain__select(&chain, skel->obj, "tc_dynamic") : -errno;
+
+	/* One hop will do, and loading is slow under emulation. */
+	while (!error && chain.nr_progs > 2)
+		bpf_program__set_autoload(chain.progs[--chain.nr_progs], false);
+	error = error ?: tailcall_cost__load(skel);
+	error = error ?: jit__jump(&chain, &jump);
+	tailcall_cost__destroy(skel);
+	if (error)
+		errx(EXIT_SETUP, "cannot load a tail call: %s", strerror(-error));
+	puts(jump__name(jump));
+	return EXIT_SUCCESS;
+}
+
+static void record_outcome(const struct test *test, const struct subtest *sub)
+{
+	struct record record;
+	struct json *json = record__begin(&record, "outcome", test->name);
+
+	json__string(json, "subtest", sub ? sub->name : NULL);
+	json__string(json, "status",
+		     sub ? report__status(sub->failed, sub->skipped) :
+			   report__status(test->failed, test->skipped));
+	record__end(&record);
+}
+
+static void record_outcomes(const struct test *tests)
+{
+	const struct subtest *sub;
+	const struct test *test;
+
+	for_each_test(test, tests) {
+		for (sub = test->subtests; sub < test->subtests + test->nr_subtests; sub++)
+			if (sub->selected)
+				record_outcome(test, sub);
+		if (test->selected)
+			record_outcome(test, NULL);
+	}
+}
+
+static int run_tests(struct test *tests, const char *results)
+{
+	int summary_fd = output__scratch_file(), results_fd = results ? output__scratch_file() : -1;
+	FILE *json = NULL;
+	int status;
+
+	if (results)
+		output__check_writable(results);
+	if (options.json) {
+		json = fopen(options.json, "we");
+		if (!json)
+			err(EXIT_SETUP, "cannot write %s", options.json);
+	}
+	summary__redirect(summary_fd);
+	results__start(results_fd);
+
+	execute__all(tests);
+
+	record_outcomes(tests);
+	status = report__totals(tests, summary_fd, json);
+	if (results__finish())
+		errx(EXIT_SETUP, "out of memory for the results");
+	if (results)
+		output__publish(results_fd, results, status != EXIT_SUCCESS);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct test *tests;
+	int nr_selected = 0;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	options__parse(argc, argv);
+	libbpf_set_print(print_libbpf);
+
+	tests = select_tests(&nr_selected);
+	if (options.list || options.count)
+		return list_tests(tests, nr_selected);
+	if (!nr_selected) {
+		warnx("no test is selected; -l lists them");
+		return run_tests(tests, NULL);
+	}
+	require_bpf();
+	return options.print_jump ? print_jump() : run_tests(tests, getenv(SETTING_RESULTS));
+}
