@@ -7,7 +7,11 @@
 
 PROG_ARRAY(slots, 34);
 
-#define STATIC_CALL(ctx, slot, zero) bpf_tail_call_static(ctx, &slots, slot)
+/*
+ * Not bpf_tail_call_static(): its clobbers make clang use r6 and r7, which every
+ * hop would then push and pop. With one site, clang has no sites to merge.
+ */
+#define STATIC_CALL(ctx, slot, zero) bpf_tail_call(ctx, &slots, slot)
 
 /* The field is 0 in a test run, which the verifier cannot know. */
 #define DYNAMIC_CALL(ctx, slot, zero) bpf_tail_call(ctx, &slots, (ctx)->zero + (slot))

@@ -14,14 +14,14 @@ PROG_ARRAY(slots_2x300, 2);
 	}
 
 /* A call that falls through aborts, so XDP_PASS proves that the whole chain ran. */
-#define HOP(shape, size, n)                                         \
-	SEC("?xdp")                                                 \
-	int chain_##shape##_##n(struct xdp_md *ctx)                 \
-	{                                                           \
-		if (ruleset_drops(ctx, (n) * (size), size))         \
-			return XDP_DROP;                            \
-		bpf_tail_call_static(ctx, &slots_##shape, (n) + 1); \
-		return XDP_ABORTED;                                 \
+#define HOP(shape, size, n)                                  \
+	SEC("?xdp")                                          \
+	int chain_##shape##_##n(struct xdp_md *ctx)          \
+	{                                                    \
+		if (ruleset_drops(ctx, (n) * (size), size))  \
+			return XDP_DROP;                     \
+		bpf_tail_call(ctx, &slots_##shape, (n) + 1); \
+		return XDP_ABORTED;                          \
 	}
 
 #define MERGED(shape)                                                     \
