@@ -83,6 +83,8 @@ void results__start(int fd)
 	json__string(json, "tool", "tailcost");
 	json__number(json, "format", RESULTS_FORMAT);
 	json__string(json, "date", date);
+	json__string(json, "label", getenv("TAILCOST_LABEL") ?: "");
+	json__string(json, "origin", getenv("TAILCOST_ORIGIN") ?: "");
 	machine__describe(json);
 	record__end(&record);
 }

@@ -1,0 +1,3 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+exec "$(dirname "$(readlink -f "$0")")/python.sh" tailcost "$@"

@@ -1,0 +1,1 @@
+vmtest/vmtest.sh

@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""vmtest.sh: find the kernels, boot them, and draw the conclusion."""
+
+import os
+import signal
+import sys
+import time
+from argparse import Namespace
+from pathlib import Path
+from types import FrameType
+
+from tailcost.errors import TailcostError
+from vmtest import arguments, cache, guest, kconfig, matrix, patches, qemu, resolve, tools
+from vmtest.errors import EXIT_SKIP, VmtestError, say
+from vmtest.initramfs import Job
+
+DEFAULT_COMMAND = ("./test_progs", "-a", "tailcall_cost,tailcall_cost_merged,tailcall_limit")
+KVM_BOOTS = 5  # a boot is one sample of a native figure
+
+
+def _job(args: Namespace) -> Job:
+    if args.shell and not sys.stdin.isatty():
+        # Piped input would reach the serial port before the guest listens. Make it a script.
+        command = ["sh", "-c", '[ $# = 0 ] || "$@" < /dev/null; exec sh', "sh", *args.command]
+        return Job(command, args.copy, sys.stdin.buffer.read())
+    default = () if args.shell else DEFAULT_COMMAND
+    return Job(args.command or default, args.copy, interactive=args.shell)
+
+
+def _machine(args: Namespace, job: Job) -> qemu.Machine:
+    tools.require("qemu-system-x86_64")
+    problem = "--accel tcg" if args.accel == "tcg" else qemu.kvm_problem()
+    if problem and args.accel == "kvm":
+        raise VmtestError(f"KVM does not work here: {problem}.\nUse --accel tcg, or leave it out.")
+    return qemu.Machine(
+        kvm=not problem,
+        # -icount skips over every sleep, which only the suite is sure not to mind.
+        icount=bool(problem) and job.runs_suite and not job.interactive,
+        interactive=job.interactive,
+        append=" ".join(args.append),
+        timeout=args.timeout,
+    )
+
+
+def _output_folder(args: Namespace) -> Path:
+    """Not the current folder by default: under git bisect that is the user's tree."""
+    folder: Path = args.output or cache.root() / "results" / time.strftime("%Y%m%d-%H%M%S")
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise VmtestError(f"cannot write results to {folder}.")
+    return folder
+
+
+def _run(args: Namespace) -> int:
+    job = _job(args)
+    machine = _machine(args, job)
+    folder = _output_folder(args)
+    series = patches.read(args.patch)
+    if args.baseline:
+        from vmtest import conclusion  # noqa: PLC0415
+
+        conclusion.read_baseline(args.baseline)
+
+    modes = list(dict.fromkeys(args.retpoline or [None]))
+    guests = guest.plan(args.kernel, modes, kconfig.from_arguments(args.config), series)
+    rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
+    for each in guests:
+        say(f"booting {each.name} under {'KVM' if machine.kvm else 'emulation'}: {each.kernel.origin}")
+    boots = matrix.boot_all(guests, job, machine, rounds=rounds, quiet=not args.command)
+    outcomes = [matrix.save(g, [b for b in boots if b.guest is g], folder) for g in guests]
+
+    if not (series or args.baseline or any(outcome.results for outcome in outcomes)):
+        return max(outcome.status for outcome in outcomes)
+    # Imported late, since SciPy takes a third as long to load as a guest does to boot.
+    from vmtest import conclusion  # noqa: PLC0415
+
+    return conclusion.draw(outcomes, series, args, emulated=not machine.kvm)
+
+
+def _interrupt(number: int, _frame: FrameType | None) -> None:
+    raise SystemExit(128 + number)
+
+
+def main() -> int:
+    args = arguments.parse(sys.argv[1:])
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        if args.prune_cache is not None:
+            cache.prune(args.prune_cache)
+        cache.hold()
+        if args.list_cache:
+            cache.print_entries()
+        if args.list:
+            resolve.print_offers()
+        return _run(args) if args.kernel else 0
+    except (VmtestError, TailcostError) as error:
+        say(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    return EXIT_SKIP
+
+
+if __name__ == "__main__":
+    sys.exit(main())

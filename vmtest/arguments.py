@@ -1,0 +1,112 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line."""
+
+import argparse
+import math
+from pathlib import Path
+
+from tailcost.project import VERSION
+from vmtest.guest import MODES, Mode
+
+DESCRIPTION = """\
+Boot kernels under QEMU, run the tail call suite in them, and compare them.
+No root is needed. Without KVM, the guests count instructions and their JIT
+output is then timed on this CPU."""
+
+EPILOG = """\
+KERNEL is one of:
+  v5.10                 a kernel of that series
+  v5.10.223, v6.8-rc1   exactly that one; v5.10.0 is the tag v5.10
+  build:v5.10           the same, built from source
+  FILE                  a bzImage, a .deb or a source tarball
+  TREE, TREE@REV        a source tree as it is, or at a git revision
+
+examples:
+  vmtest.sh -k v5.10
+  vmtest.sh -k v5.10 -k v6.12 --retpoline on,off -o results
+  vmtest.sh -k v6.12 -- ./test_progs -t tailcall_limit -v
+  vmtest.sh -k ~/linux --patch series.mbox
+  git bisect run vmtest.sh -k . --baseline ~/good
+
+exit status: the guest command's; 1 for a regression under --patch or --baseline;
+125 if a kernel could not be found, built or booted."""
+
+
+def _modes(text: str) -> list[Mode]:
+    names = text.lower().replace(",", " ").split()
+    if not names or not set(names) <= set(MODES):
+        raise argparse.ArgumentTypeError(f"takes a list of {', '.join(MODES)}, not {text!r}")
+    return [MODES[name] for name in names]
+
+
+def number(text: str) -> float:
+    value = float(text)
+    if not 0 <= value < math.inf:
+        raise ValueError(text)
+    return value
+
+
+def seconds(text: str) -> float:
+    if not (value := number(text.strip().removesuffix("s"))):
+        raise ValueError(text)
+    return value
+
+
+def count(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise ValueError(text)
+    return value
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="vmtest.sh",
+        usage="%(prog)s -k KERNEL [-k KERNEL]... [OPTION]... [-- COMMAND...]",
+        description=DESCRIPTION,
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"vmtest.sh (tailcost) {VERSION}")
+
+    add = parser.add_argument_group("kernels").add_argument
+    add("-k", "--kernel", action="append", default=[], help="may be given several times")
+    add("--retpoline", type=_modes, action="extend", metavar="MODES", help=f"boot each kernel in each of these modes: {','.join(MODES)}")
+    add("--patch", type=Path, action="extend", nargs="+", default=[], metavar="FILE", help="compare each kernel with and without this diff, mail, mbox or folder of patches")
+    add("--config", action="append", default=[], metavar="FILE", help="build with this fragment too, or with CONFIG_NAME=VALUE")
+    add("--append", action="append", default=[], metavar="ARGS", help="more kernel arguments")
+
+    add = parser.add_argument_group("running").add_argument
+    add("--accel", type=str.lower, choices=("auto", "kvm", "tcg"), default="auto")
+    add("--timeout", type=seconds, default=300, metavar="SECONDS", help="for each boot (default: 300)")
+    add("--boots", type=count, metavar="N", help="of each kernel (default: 5 when comparing under KVM, else 1)")
+    add("--copy", type=Path, action="append", default=[], metavar="FILE", help="put this file in the guest's folder")
+    add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")
+    add("command", nargs="*", metavar="COMMAND", help="default: the cost, merged and limit tests")
+
+    add = parser.add_argument_group("results").add_argument
+    add("-o", "--output", type=Path, metavar="DIR", help="default: a new folder in the cache")
+    add("--baseline", type=Path, metavar="RESULTS", help="exit 1 if slower than these results")
+    add("--threshold", type=number, default=5, metavar="PERCENT", help="the least change that counts (default: 5)")
+    add("--no-replay", action="store_true", help="do not time the captured code on this CPU")
+
+    add = parser.add_argument_group("instead of a run").add_argument
+    add("--list", action="store_true", help="show the kernels that Debian has")
+    add("--list-cache", action="store_true", help="show what is cached")
+    add("--prune-cache", type=number, nargs="?", const=0, metavar="DAYS", help="remove what has been unused for DAYS (default: everything)")
+    return parser
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    """What follows the first -- reaches the guest as it is, further --'s included."""
+    split = argv.index("--") if "--" in argv else len(argv)
+    parser = _parser()
+    args = parser.parse_args(argv[:split])
+    args.command += argv[split + 1 :]
+    if not (args.kernel or args.list or args.list_cache or args.prune_cache is not None):
+        parser.error("name a kernel, as in -k v6.12; --list shows some")
+    if args.patch and args.baseline:
+        parser.error("--patch builds its own baseline, so it does not go with --baseline")
+    if args.no_replay and args.baseline:
+        parser.error("--baseline compares by replay, so it does not go with --no-replay")
+    return args

@@ -1,0 +1,21 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What can go wrong before a guest's command has an exit status."""
+
+import sys
+import textwrap
+
+EXIT_SKIP = 125  # what `git bisect run` reads as "cannot test this one"
+
+
+class VmtestError(Exception):
+    """A kernel could not be found, built or booted."""
+
+
+class NotOfferedError(VmtestError):
+    """One site has no such version, or cannot be asked. The next one may have it."""
+
+
+def say(message: str) -> None:
+    """Progress and errors go to stderr: stdout belongs to the guest and the results."""
+    prefix = "vmtest: "
+    print(prefix + textwrap.indent(message, " " * len(prefix)).lstrip(), file=sys.stderr, flush=True)

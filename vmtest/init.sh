@@ -1,0 +1,52 @@
+#!/bin/busybox sh
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=dash
+# The guest's first process. The kernel has ttyS0 to itself. The command's stdout
+# goes to ttyS1, its stderr to ttyS2, and all that the host gets back to ttyS3.
+
+/bin/busybox --install -s /bin
+export PATH=/bin HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jsonl
+mount -t devtmpfs dev /dev
+mount -t proc proc /proc
+mount -t sysfs sys /sys
+for module in /modules/*.ko; do
+	[ -e "$module" ] && insmod "$module"
+done
+ip link set lo up 2> /dev/null
+
+# Keep the ports open: the last close would undo stty.
+exec 4<> /dev/ttyS1 5<> /dev/ttyS2 6<> /dev/ttyS3
+stty raw -echo 115200 <&5
+stty raw -echo 115200 <&6
+
+# Sets $wanted_jump, $interactive and the command as "$@".
+wanted_jump='' interactive=''
+# shellcheck source=/dev/null
+. /job
+[ "$interactive" ] || stty raw -echo 115200 <&4
+
+cd /tailcost || exit
+given=$(ls -A)
+jump=${wanted_jump:+$(./test_progs --print-jump 2>&5)}
+echo "$jump" > /out/jump
+
+status=0
+if [ "$jump" = "$wanted_jump" ]; then
+	[ $# = 0 ] || (exec "$@") < /stdin >&4 2>&5 4>&- 5>&- 6>&-
+	status=$?
+	if [ "$interactive" ]; then
+		setsid -c sh <&4 >&4 2>&4
+		status=$?
+	fi
+fi
+
+echo $status > /out/status
+dmesg > /out/dmesg
+echo "$given" | while read -r name; do rm -f "./$name"; done
+cd / && tar -c out tailcost | gzip -1 >&6
+
+# Setting a port's mode waits until it has sent everything.
+for port in 4 5 6; do
+	stty raw <&$port
+done
+reboot -f

@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A bootable kernel, and how one is taken out of packages."""
+
+import os
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from vmtest import tools
+from vmtest.errors import VmtestError
+
+MODULES = ("veth",)
+UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
+
+# Documentation/arch/x86/boot.rst: setup_sects, syssize, the magic number and kernel_version.
+SETUP_HEADER = struct.Struct("<497xB2xI10x4s8xH")
+SECTOR = 512
+
+
+@dataclass(frozen=True)
+class Kernel:
+    image: Path
+    origin: str
+    modules: tuple[Path, ...] = ()
+
+    @classmethod
+    def from_entry(cls, folder: Path, origin: str | None = None) -> Self:
+        """Read a cache entry: vmlinuz, any modules, and a line that says where they came from."""
+        origin = origin or (folder / "origin").read_text()
+        return cls(folder / "vmlinuz", origin, tuple(sorted(folder.glob("*.ko"))))
+
+    @property
+    def release(self) -> str:
+        return read_release(self.image)
+
+
+def read_release(image: Path, name: str | None = None) -> str:
+    """What uname -r will say, from a bzImage's header."""
+    name = name or str(image)
+    with image.open("rb") as file:
+        head = file.read(0x10000).ljust(SETUP_HEADER.size, b"\0")
+    setup_sectors, paragraphs, magic, version_at = SETUP_HEADER.unpack_from(head)
+    if magic != b"HdrS":
+        hint = " From a build, give arch/x86/boot/bzImage." if head.startswith(b"\x7fELF") else ""
+        raise VmtestError(f"{name} is not a kernel: no x86 bzImage, .deb or source tarball.{hint}")
+    if image.stat().st_size < (setup_sectors + 1) * SECTOR + (paragraphs - 1) * 16:
+        raise VmtestError(f"{name} is a kernel image that was cut short.")
+    return head[version_at + SECTOR :].split(b"\0")[0].split(b" ")[0].decode(errors="replace")
+
+
+def _regular_files(root: Path) -> list[Path]:
+    """Without following links, which in a package could lead anywhere."""
+    paths = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
+    return sorted(path for path in paths if not path.is_symlink())
+
+
+def unpack_debs(debs: Iterable[Path], entry: Path, origin: str) -> None:
+    """Fill a cache entry with the image and the few modules that a guest loads."""
+    with tempfile.TemporaryDirectory(dir=entry) as scratch:
+        # Each in a folder of its own, so that one cannot write through another's links.
+        for number, deb in enumerate(debs):
+            tools.run(["dpkg-deb", "--extract", deb.absolute(), Path(scratch, str(number))])
+        files = _regular_files(Path(scratch))
+        images = [path for path in files if path.name.startswith("vmlinuz")]
+        if not images:
+            raise VmtestError(
+                f"{origin} holds no kernel image.\n"
+                "From Debian's 6.19 on, the image is in linux-binary-*, not linux-image-*."
+            )
+        read_release(images[0], origin)
+        shutil.move(images[0], entry / "vmlinuz")
+        for path in files:
+            module, is_module, compression = path.name.partition(".ko")
+            if is_module and module in MODULES:
+                packed = path.rename(entry / path.name)
+                if compression:
+                    tools.run([UNPACKERS[compression], "-dq", packed])
+    (entry / "origin").write_text(origin)
