@@ -71,29 +71,80 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("kernels").add_argument
     add("-k", "--kernel", action="append", default=[], help="may be given several times")
-    add("--retpoline", type=_modes, action="extend", metavar="MODES", help=f"boot each kernel in each of these modes: {','.join(MODES)}")
-    add("--patch", type=Path, action="extend", nargs="+", default=[], metavar="FILE", help="compare each kernel with and without this diff, mail, mbox or folder of patches")
-    add("--config", action="append", default=[], metavar="FILE", help="build with this fragment too, or with CONFIG_NAME=VALUE")
+    add(
+        "--retpoline",
+        type=_modes,
+        action="extend",
+        metavar="MODES",
+        help=f"boot each kernel in each of these modes: {','.join(MODES)}",
+    )
+    add(
+        "--patch",
+        type=Path,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="compare each kernel with and without this diff, mail, mbox or folder of patches",
+    )
+    add(
+        "--config",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="build with this fragment too, or with CONFIG_NAME=VALUE",
+    )
     add("--append", action="append", default=[], metavar="ARGS", help="more kernel arguments")
 
     add = parser.add_argument_group("running").add_argument
     add("--accel", type=str.lower, choices=("auto", "kvm", "tcg"), default="auto")
-    add("--timeout", type=seconds, default=300, metavar="SECONDS", help="for each boot (default: 300)")
-    add("--boots", type=count, metavar="N", help="of each kernel (default: 5 when comparing under KVM, else 1)")
-    add("--copy", type=Path, action="append", default=[], metavar="FILE", help="put this file in the guest's folder")
+    add(
+        "--timeout",
+        type=seconds,
+        default=300,
+        metavar="SECONDS",
+        help="for each boot (default: 300)",
+    )
+    add(
+        "--boots",
+        type=count,
+        metavar="N",
+        help="of each kernel (default: 5 when comparing under KVM, else 1)",
+    )
+    add(
+        "--copy",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="put this file in the guest's folder",
+    )
     add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")
     add("command", nargs="*", metavar="COMMAND", help="default: the cost, merged and limit tests")
 
     add = parser.add_argument_group("results").add_argument
     add("-o", "--output", type=Path, metavar="DIR", help="default: a new folder in the cache")
     add("--baseline", type=Path, metavar="RESULTS", help="exit 1 if slower than these results")
-    add("--threshold", type=number, default=5, metavar="PERCENT", help="the least change that counts (default: 5)")
+    add(
+        "--threshold",
+        type=number,
+        default=5,
+        metavar="PERCENT",
+        help="the least change that counts (default: 5)",
+    )
     add("--no-replay", action="store_true", help="do not time the captured code on this CPU")
 
     add = parser.add_argument_group("instead of a run").add_argument
     add("--list", action="store_true", help="show the kernels that Debian has")
     add("--list-cache", action="store_true", help="show what is cached")
-    add("--prune-cache", type=number, nargs="?", const=0, metavar="DAYS", help="remove what has been unused for DAYS (default: everything)")
+    add(
+        "--prune-cache",
+        type=number,
+        nargs="?",
+        const=0,
+        metavar="DAYS",
+        help="remove what has been unused for DAYS (default: everything)",
+    )
     return parser
 
 

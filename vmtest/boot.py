@@ -71,14 +71,18 @@ def _judge(boot: Boot, returned: dict[str, bytes]) -> None:
         return
     boot.status = int(text("status"))
     if fault := KERNEL_FAULT.search(boot.kernel_log):
-        boot.problem = f"the kernel logged a fault, so nothing that it measured is kept:\n{fault[1]}"
+        boot.problem = (
+            f"the kernel logged a fault, so nothing that it measured is kept:\n{fault[1]}"
+        )
         boot.status = boot.status or 1
         return
     files = {Path(name): data for name, data in returned.items()}
     boot.files = {path.name: data for path, data in files.items() if path.parent.name == "tailcost"}
 
 
-def boot(guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event) -> Boot:
+def boot(
+    guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event
+) -> Boot:
     result = Boot(guest)
     with tempfile.TemporaryDirectory(prefix="vmtest-") as name:
         scratch = Path(name)

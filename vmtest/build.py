@@ -121,14 +121,18 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     version = source.version()
     config = {k: v for k, v in kconfig.base().items() if k not in extra} | extra
     recipe = (config, MAKE_VARIABLES, tools.run(["gcc", "--version"]))
-    name = f"{version}-built-{cache.digest(recipe, source.fingerprint(), [p.diff for p in patches])}"
+    name = (
+        f"{version}-built-{cache.digest(recipe, source.fingerprint(), [p.diff for p in patches])}"
+    )
     origin = f"built from {source.origin}" + (f" + {len(patches)} patch" if patches else "")
     origin += "es" if len(patches) > 1 else ""
 
     def fill(entry: Path) -> None:
         with cache.workspace("builds", cache.digest(source.path, extra)) as path:
             if re.search(r"[\s:]", str(path)):
-                raise VmtestError(f"Kbuild cannot work in {path}. Set TAILCOST_CACHE to a path without spaces or colons.")
+                raise VmtestError(
+                    f"Kbuild cannot work in {path}. Set TAILCOST_CACHE to a path without spaces or colons."
+                )
             workspace, log = Workspace(path), path / f"{name}.log"
             say(f"building {version.tag}: {origin.removeprefix('built ')}")
             for folder in (workspace.tree, workspace.objects):
@@ -138,7 +142,9 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
                 patch.apply(workspace.tree)
             log.write_text("")
             if dropped := kconfig.unmet(extra, workspace.configure(config, version.series, log)):
-                raise VmtestError(f"Kconfig did not accept {', '.join(dropped)}.\nAdd what that depends on, or check the name.")
+                raise VmtestError(
+                    f"Kconfig did not accept {', '.join(dropped)}.\nAdd what that depends on, or check the name."
+                )
             workspace.make("bzImage", log)
             shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")

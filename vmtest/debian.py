@@ -29,7 +29,9 @@ SUITES = {
 MAIN_ARCHIVE = {*SUITES, "oldstable", "stable", "testing", "unstable", "sid"}
 
 # The cloud flavour boots quickest. From 6.19 the image is in linux-binary.
-IMAGE = re.compile(r"linux-(?:image|binary|binary-unsigned)-(\d+\.\d+\.\d.*-cloud-amd64)(?:-unsigned)?")
+IMAGE = re.compile(
+    r"linux-(?:image|binary|binary-unsigned)-(\d+\.\d+\.\d.*-cloud-amd64)(?:-unsigned)?"
+)
 SOURCE = re.compile(r"linux-source-(\d+\.\d+)")
 
 
@@ -51,7 +53,13 @@ def mirror() -> str:
     if setting := os.environ.get("TAILCOST_DEBIAN_MIRROR"):
         return setting
     if shutil.which("apt-get"):
-        query = ["apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)"]
+        query = [
+            "apt-get",
+            "indextargets",
+            "--no-release-info",
+            "--format",
+            "$(RELEASE) $(REPO_URI)",
+        ]
         for line in tools.run(query).splitlines():
             release, _, uri = line.partition(" ")
             if release in MAIN_ARCHIVE and uri.rstrip("/").endswith("debian"):
@@ -63,7 +71,9 @@ def _configure(state: Path, suite: str, uri: str) -> None:
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "empty").mkdir(exist_ok=True)
     (state / "status").touch()
-    (state / "sources.list").write_text(f"deb [arch=amd64 signed-by={KEYRING}] {uri} {suite} main\n")
+    (state / "sources.list").write_text(
+        f"deb [arch=amd64 signed-by={KEYRING}] {uri} {suite} main\n"
+    )
     settings = {
         "Dir::Etc::SourceList": state / "sources.list",
         "Dir::Etc::SourceParts": state / "empty",

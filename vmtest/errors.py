@@ -18,4 +18,6 @@ class NotOfferedError(VmtestError):
 def say(message: str) -> None:
     """Progress and errors go to stderr: stdout belongs to the guest and the results."""
     prefix = "vmtest: "
-    print(prefix + textwrap.indent(message, " " * len(prefix)).lstrip(), file=sys.stderr, flush=True)
+    print(
+        prefix + textwrap.indent(message, " " * len(prefix)).lstrip(), file=sys.stderr, flush=True
+    )

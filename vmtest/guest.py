@@ -49,7 +49,9 @@ class Guest:
         return self.kernel.release + (f" ({self.label})" if self.label else "")
 
 
-def _built(source: Source, mode: Mode | None, config: kconfig.Config, patches: Sequence[Patch]) -> list[Guest]:
+def _built(
+    source: Source, mode: Mode | None, config: kconfig.Config, patches: Sequence[Patch]
+) -> list[Guest]:
     if mode and mode.name == "off" and not switches_retpolines_at_boot(source):
         config = config | kconfig.NO_RETPOLINES
     if not patches:
@@ -72,12 +74,19 @@ def _tell_apart(guests: Sequence[Guest]) -> list[Guest]:
 
 
 def plan(
-    specs: Sequence[str], modes: Sequence[Mode | None], config: kconfig.Config, patches: Sequence[Patch]
+    specs: Sequence[str],
+    modes: Sequence[Mode | None],
+    config: kconfig.Config,
+    patches: Sequence[Patch],
 ) -> list[Guest]:
     """Every -k is found before anything is built, so that a typo costs no build."""
     found = [resolve(spec, from_source=bool(patches or config)) for spec in specs]
     guests = []
     for what in found:
         for mode in modes:
-            guests += [Guest(what, mode)] if isinstance(what, Kernel) else _built(what, mode, config, patches)
+            guests += (
+                [Guest(what, mode)]
+                if isinstance(what, Kernel)
+                else _built(what, mode, config, patches)
+            )
     return _tell_apart(guests)

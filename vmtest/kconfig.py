@@ -41,7 +41,9 @@ def from_arguments(arguments: Iterable[str]) -> Config:
         if argument.startswith("CONFIG_") and "=" in argument:
             config |= parse(argument, "--config")
         else:
-            config |= load(ours if ours.exists() and not Path(argument).is_file() else Path(argument))
+            config |= load(
+                ours if ours.exists() and not Path(argument).is_file() else Path(argument)
+            )
     return config
 
 

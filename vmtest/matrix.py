@@ -39,7 +39,9 @@ def _report(result: Boot, progress: str, *, show_output: bool) -> None:
         say(f"{progress}{result.guest.name}: {result.problem or summary}")
 
 
-def boot_all(guests: Sequence[Guest], job: initramfs.Job, machine: Machine, *, rounds: int, quiet: bool) -> list[Boot]:
+def boot_all(
+    guests: Sequence[Guest], job: initramfs.Job, machine: Machine, *, rounds: int, quiet: bool
+) -> list[Boot]:
     """Counts and captures may share the machine. Under KVM guests are timed, and take turns."""
     initramfs.programs()
     order = list(guests) * rounds
@@ -52,7 +54,11 @@ def boot_all(guests: Sequence[Guest], job: initramfs.Job, machine: Machine, *, r
             for result in pool.map(lambda g: boot(g, job, machine, stream=alone, stop=stop), order):
                 boots.append(result)
                 progress = "" if alone else f"[{len(boots)}/{len(order)}] "
-                shown = not alone and (not quiet or result.status != 0) and bool(result.stdout or result.stderr)
+                shown = (
+                    not alone
+                    and (not quiet or result.status != 0)
+                    and bool(result.stdout or result.stderr)
+                )
                 _report(result, progress, show_output=shown)
         finally:
             stop.set()
@@ -81,7 +87,9 @@ def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Outcome:
     if not status and not any(result.files for result in boots):
         return Outcome(guest, status, None)
     stem = _claim_stem(folder, guest)
-    Path(f"{stem}.log").write_bytes(b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots))
+    Path(f"{stem}.log").write_bytes(
+        b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
+    )
     for name, data in boots[-1].files.items():
         if not data.startswith(RESULTS_START):
             Path(f"{stem}.{name}").write_bytes(data)

@@ -27,14 +27,25 @@ class Patch:
 
     def apply(self, tree: Path) -> None:
         # No fuzz, as in git am: a hunk that lands on other code would be another patch.
-        patch: tools.Command = ["patch", "-d", tree, "-p1", "--force", "--fuzz=0", "--no-backup-if-mismatch", "--reject-file=-"]
+        patch: tools.Command = [
+            "patch",
+            "-d",
+            tree,
+            "-p1",
+            "--force",
+            "--fuzz=0",
+            "--no-backup-if-mismatch",
+            "--reject-file=-",
+        ]
         trial = tools.attempt([*patch, "--dry-run"], stdin=self.diff)
         if not trial.returncode:
             tools.run(patch, stdin=self.diff)
         elif not tools.attempt([*patch, "--dry-run", "--reverse"], stdin=self.diff).returncode:
             raise VmtestError(f"{self.title} is already applied to this tree.")
         else:
-            raise VmtestError(f"{self.title} does not apply:\n{_failures(trial.stdout + trial.stderr)}")
+            raise VmtestError(
+                f"{self.title} does not apply:\n{_failures(trial.stdout + trial.stderr)}"
+            )
 
 
 def _failures(output: str) -> str:
@@ -59,7 +70,11 @@ def _diff_in(data: bytes) -> str:
 
 
 def _mail_text(mail: EmailMessage) -> bytes:
-    parts = (part.get_payload(decode=True) for part in mail.walk() if part.get_content_subtype() != "html")
+    parts = (
+        part.get_payload(decode=True)
+        for part in mail.walk()
+        if part.get_content_subtype() != "html"
+    )
     return b"\n".join(part for part in parts if isinstance(part, bytes))
 
 

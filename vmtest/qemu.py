@@ -64,10 +64,19 @@ class Machine:
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
         """The ports are files in the current folder."""
-        cmdline = [*KERNEL_ARGUMENTS, *(ICOUNT_ARGUMENTS if self.icount else ()), arguments, self.append]
+        cmdline = [
+            *KERNEL_ARGUMENTS,
+            *(ICOUNT_ARGUMENTS if self.icount else ()),
+            arguments,
+            self.append,
+        ]
         command: list[str | Path] = ["qemu-system-x86_64", "-nodefaults", "-no-user-config"]
         command += ["-display", "none", "-no-reboot", "-m", "512"]
-        command += ["-accel", "kvm", "-cpu", "host"] if self.kvm else ["-accel", "tcg", "-cpu", EMULATED_CPU]
+        command += (
+            ["-accel", "kvm", "-cpu", "host"]
+            if self.kvm
+            else ["-accel", "tcg", "-cpu", EMULATED_CPU]
+        )
         if self.icount:
             command += ["-icount", "shift=0,sleep=off"]
         for port in PORTS:
@@ -87,7 +96,9 @@ class Machine:
         deadline = time.monotonic() + self.timeout
         with ExitStack() as stack:
             sinks = {"stdout": sys.stdout.buffer, "stderr": sys.stderr.buffer} if stream else {}
-            streams = [(stack.enter_context((folder / p).open("rb")), sink) for p, sink in sinks.items()]
+            streams = [
+                (stack.enter_context((folder / p).open("rb")), sink) for p, sink in sinks.items()
+            ]
             qemu = stack.enter_context(
                 tools.spawn(
                     self.command(image, initramfs, arguments),
@@ -106,7 +117,9 @@ class Machine:
                 if stop.is_set():
                     raise StoppedError
                 if qemu.returncode is None and not self.interactive and time.monotonic() > deadline:
-                    raise VmtestError(f"the guest was still running after {self.timeout:g} s (--timeout)")
+                    raise VmtestError(
+                        f"the guest was still running after {self.timeout:g} s (--timeout)"
+                    )
         if qemu.returncode:
             messages = tools.tail((folder / "qemu").read_text(errors="replace"), 3)
             raise VmtestError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")

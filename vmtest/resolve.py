@@ -25,7 +25,9 @@ def _mainline_kernel(wanted: Version, entry: Path) -> None:
     origin = f"Ubuntu mainline, v{debs[0].version.tag}"
     unpack_debs([deb.fetch(entry) for deb in debs], entry, origin)
     # Debian calls every 5.10 "5.10.0" and has the real version in its banner, so check only here.
-    _insist(wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin)
+    _insist(
+        wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin
+    )
 
 
 def _debian_source(wanted: Version, entry: Path) -> None:
@@ -79,7 +81,9 @@ def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
         return source.from_entry(_first_offer("sources", wanted, {**sources}))
     except NotOfferedError as reason:
         raise VmtestError(
-            "\n".join([f"cannot find {wanted}.", *reasons, str(reason), "--list shows what Debian has."])
+            "\n".join(
+                [f"cannot find {wanted}.", *reasons, str(reason), "--list shows what Debian has."]
+            )
         ) from None
 
 
@@ -92,7 +96,9 @@ def _by_file(path: Path) -> Kernel | Source:
         return Kernel(path.absolute(), path.name)
 
     name = f"file-{cache.file_digest(path)[:12]}"
-    if is_deb and not tools.run(["dpkg-deb", "--field", path.absolute(), "Package"]).startswith("linux-source"):
+    if is_deb and not tools.run(["dpkg-deb", "--field", path.absolute(), "Package"]).startswith(
+        "linux-source"
+    ):
         entry = cache.entry("kernels", name, lambda to: unpack_debs([path], to, path.name))
         return Kernel.from_entry(entry, path.name)
     unpack = source.unpack_source_deb if is_deb else source.unpack_tarball
@@ -135,8 +141,12 @@ def print_offers() -> None:
     print(f"{'-k':8}{'release':10}{'build:':10}from")
     seen = set()
     for suite in debian.SUITES:
-        sources = {offer.version.series: offer.version for offer in debian.offers(suite, debian.SOURCE)}
-        newest = {offer.version.series: offer for offer in reversed(debian.offers(suite, debian.IMAGE))}
+        sources = {
+            offer.version.series: offer.version for offer in debian.offers(suite, debian.SOURCE)
+        }
+        newest = {
+            offer.version.series: offer for offer in reversed(debian.offers(suite, debian.IMAGE))
+        }
         for series, offer in newest.items():
             if series not in seen:
                 seen.add(series)

@@ -87,7 +87,9 @@ def find_mainline(wanted: Version) -> list[Download]:
 
 def find_tarball(wanted: Version) -> Download:
     if wanted.rc is not None:
-        raise NotOfferedError(f"it lists no checksum for an -rc; from a clone, use -k TREE@{wanted}")
+        raise NotOfferedError(
+            f"it lists no checksum for an -rc; from a clone, use -k TREE@{wanted}"
+        )
     site = _site("TAILCOST_KERNEL_ORG_MIRROR", "https://www.kernel.org/pub/linux/kernel")
     folder = f"{site}/v{wanted.major}.x"
     tarballs = [

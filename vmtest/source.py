@@ -15,7 +15,12 @@ OLDEST = (4, 19)
 
 # The bulk of what a build in place leaves. `make mrproper` in the copy removes the rest.
 NOT_COPIED = (".git", "*.o", "*.a", "*.ko", ".*.cmd", "/vmlinux*", "/.tmp_*")
-SIGNS_OF_A_BUILD = (".config", "include/config", "arch/x86/include/generated", "scripts/basic/fixdep")
+SIGNS_OF_A_BUILD = (
+    ".config",
+    "include/config",
+    "arch/x86/include/generated",
+    "scripts/basic/fixdep",
+)
 
 
 class Source(ABC):
@@ -39,13 +44,18 @@ class Source(ABC):
         """Also refuses what is not a kernel tree that can be built here."""
         fields = dict(re.findall(r"^(\w+) *= *(\S*)", self.read("Makefile")[:1000], re.MULTILINE))
         text = "{}.{}.{}{}".format(
-            *(fields.get(name, "") for name in ("VERSION", "PATCHLEVEL", "SUBLEVEL", "EXTRAVERSION"))
+            *(
+                fields.get(name, "")
+                for name in ("VERSION", "PATCHLEVEL", "SUBLEVEL", "EXTRAVERSION")
+            )
         )
         version = Version.of_release(text)
         if not version or not self.read(JIT):
             raise VmtestError(f"{self.origin} is not a kernel tree: it needs a Makefile and {JIT}.")
         if version.series < OLDEST:
-            raise VmtestError(f"{self.origin} is Linux {version.tag}; the suite needs 4.19 or later.")
+            raise VmtestError(
+                f"{self.origin} is Linux {version.tag}; the suite needs 4.19 or later."
+            )
         return version
 
 
@@ -62,9 +72,18 @@ class Folder(Source):
 
     def copy_to(self, copy: Path) -> None:
         if copy.is_relative_to(self.path):
-            raise VmtestError(f"the cache is inside {self.path}; set TAILCOST_CACHE to another place.")
+            raise VmtestError(
+                f"the cache is inside {self.path}; set TAILCOST_CACHE to another place."
+            )
         # By content and without times: a file that goes back to an older text must look new.
-        options = ["--recursive", "--links", "--executability", "--chmod=u+w", "--checksum", "--delete"]
+        options = [
+            "--recursive",
+            "--links",
+            "--executability",
+            "--chmod=u+w",
+            "--checksum",
+            "--delete",
+        ]
         excludes = [f"--exclude={pattern}" for pattern in NOT_COPIED]
         tools.run(["rsync", *options, *excludes, f"{self.path}/", copy])
         if any((copy / name).exists() for name in SIGNS_OF_A_BUILD):
@@ -90,7 +109,9 @@ class Commit(Source):
         return tools.run(["git", "-C", self.path, *arguments]).strip()
 
     def read(self, name: str) -> str:
-        return tools.attempt(["git", "-C", self.path, "cat-file", "blob", f"{self.tree}:{name}"]).stdout
+        return tools.attempt(
+            ["git", "-C", self.path, "cat-file", "blob", f"{self.tree}:{name}"]
+        ).stdout
 
     def fingerprint(self) -> str:
         return self.tree
@@ -133,7 +154,16 @@ def unpack_tarball(tarball: Path, entry: Path, origin: str) -> None:
     scratch = entry / "unpacked"
     scratch.mkdir()
     tools.run(
-        ["tar", "--extract", "--no-same-owner", "--no-same-permissions", "-C", scratch, "--file", tarball.absolute()],
+        [
+            "tar",
+            "--extract",
+            "--no-same-owner",
+            "--no-same-permissions",
+            "-C",
+            scratch,
+            "--file",
+            tarball.absolute(),
+        ],
         env={"TAR_OPTIONS": "", "XZ_DEFAULTS": "--threads=0"},
     )
     tops = list(scratch.iterdir())

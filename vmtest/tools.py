@@ -35,7 +35,9 @@ def require(name: str) -> Path:
 
 
 @contextmanager
-def spawn(command: Command, *, foreground: bool = False, **options: Any) -> Iterator[subprocess.Popen[Any]]:
+def spawn(
+    command: Command, *, foreground: bool = False, **options: Any
+) -> Iterator[subprocess.Popen[Any]]:
     """Start a program that ends with the block, or with this process however that dies."""
     argv = [require("setpriv"), "--pdeathsig", "KILL", require(str(command[0])), *command[1:]]
     with subprocess.Popen(argv, process_group=None if foreground else 0, **options) as process:

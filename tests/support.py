@@ -1,0 +1,63 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the three commands the way a user does, and reads what they leave."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DATA = ROOT / "tests/data"
+OUTPUT = os.environ.get("TAILCOST_OUTPUT")
+TEST_PROGS = Path(OUTPUT or ROOT) / "test_progs"
+
+
+def run(*command, status=0, env=None, timeout=900, **options):
+    """Fails, with all the output, on any other exit status. status=None accepts any."""
+    done = subprocess.run(
+        [str(word) for word in command],
+        capture_output=True,
+        errors="replace",
+        check=False,
+        timeout=timeout,
+        env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+        **{"cwd": ROOT, **({} if "input" in options else {"stdin": subprocess.DEVNULL}), **options},
+    )
+    assert status in (None, done.returncode), (
+        f"{command} exited with {done.returncode}:\n{done.stdout[-6000:]}\n{done.stderr[-6000:]}"
+    )
+    return done
+
+
+def test_progs(*arguments, **options):
+    return run(TEST_PROGS, *arguments, **options)
+
+
+test_progs.__test__ = False
+
+
+def vmtest(*arguments, **options):
+    return run(ROOT / "vmtest.sh", *arguments, **options)
+
+
+def tailcost(*arguments, **options):
+    return run(ROOT / "tailcost", *arguments, **options)
+
+
+def records(path, type=None, **fields):
+    """The records of a results file, or of a folder of them, that have these values."""
+    files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
+    found = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    wanted = fields | ({"type": type} if type else {})
+    return [record for record in found if wanted.items() <= record.items()]
+
+
+def write_records(path, items):
+    path.write_text("".join(json.dumps(record) + "\n" for record in items))
+    return path
+
+
+def rows(text):
+    return list(csv.DictReader(io.StringIO(text, newline="")))
