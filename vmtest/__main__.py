@@ -57,7 +57,7 @@ def _run(args: Namespace) -> int:
     folder = _output_folder(args)
     series = patches.read(args.patch)
     if args.baseline:
-        from vmtest import conclusion  # noqa: PLC0415
+        from vmtest import conclusion
 
         conclusion.read_baseline(args.baseline)
 
@@ -74,7 +74,7 @@ def _run(args: Namespace) -> int:
     if not (series or args.baseline or any(outcome.results for outcome in outcomes)):
         return max(outcome.status for outcome in outcomes)
     # Imported late, since SciPy takes a third as long to load as a guest does to boot.
-    from vmtest import conclusion  # noqa: PLC0415
+    from vmtest import conclusion
 
     return conclusion.draw(outcomes, series, args, emulated=not machine.kvm)
 

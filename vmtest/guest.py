@@ -18,6 +18,10 @@ class Mode:
     arguments: str
     jump: str  # what a dynamic key must get, or the mode did not take effect
 
+    @property
+    def label(self) -> str:
+        return f"retpoline {self.name}"
+
 
 # The JIT prefers an ITS thunk to everything else, so the other modes turn that off.
 NO_ITS = "indirect_target_selection=off"
@@ -28,7 +32,8 @@ MODES = {
         Mode("on", f"spectre_v2=retpoline,generic {NO_ITS}", "retpoline"),
         Mode("off", f"spectre_v2=off {NO_ITS}", "plain"),
         Mode("lfence", f"spectre_v2=retpoline,lfence {NO_ITS}", "lfence"),
-        Mode("its", "spectre_v2=retpoline,generic indirect_target_selection=force", "its"),
+        # Retpolines need no ITS thunk, so this takes KVM and a CPU with enhanced IBRS.
+        Mode("its", "spectre_v2=eibrs indirect_target_selection=force", "its"),
     )
 }
 
@@ -42,7 +47,7 @@ class Guest:
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.role, self.mode and f"retpoline {self.mode.name}")))
+        return ", ".join(filter(None, (self.role, self.mode and self.mode.label)))
 
     @property
     def name(self) -> str:

@@ -3,6 +3,9 @@
 
 import sys
 
+EXIT_SLOWER = 1
+EXIT_UNUSABLE = 2
+
 
 class TailcostError(Exception):
     """Input or arguments that cannot be used. The message names the cause."""
@@ -14,4 +17,5 @@ def printable(text: str) -> str:
 
 
 def warn(message: str) -> None:
-    print(f"tailcost: {printable(message)}", file=sys.stderr)
+    lines = "\n          ".join(map(printable, message.split("\n")))
+    print(f"tailcost: {lines}", file=sys.stderr)

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_REPLAY_SANDBOX_H
+#define __TAILCOST_REPLAY_SANDBOX_H
+
+/*
+ * From here on the process can compute, manage its memory, read the clock and
+ * write to stdout and stderr. Returns 0 or a negative errno.
+ */
+int sandbox__enter(unsigned int cpu_seconds);
+
+#endif /* __TAILCOST_REPLAY_SANDBOX_H */

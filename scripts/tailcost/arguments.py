@@ -1,0 +1,136 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The command line."""
+
+import argparse
+import math
+import re
+from pathlib import Path
+
+from tailcost.project import VERSION
+
+MAX_BUDGET = 3600
+PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
+
+EXAMPLES = {
+    "": """\
+RESULTS is a file from test_progs --results or vmtest.sh, or a folder of them.
+
+examples:
+  tailcost show --summary results
+  tailcost compare before.jsonl after.jsonl
+  tailcost report -o report.html results
+
+exit status: 0 fine, 1 compare found B slower, 2 unusable arguments or input.""",
+    "show": """\
+examples:
+  tailcost show run.jsonl
+  tailcost show --summary results
+  tailcost show --benchstat results > all.txt && benchstat -col kernel all.txt""",
+    "jit": """\
+examples:
+  tailcost jit v5.10.jsonl
+  tailcost jit -u --key static v5.10.jsonl v6.12.jsonl""",
+    "replay": """\
+examples:
+  tailcost replay results
+  tailcost replay --csv --budget 30 v5.10.jsonl v6.12.jsonl""",
+    "compare": """\
+examples:
+  tailcost compare base.jsonl patched.jsonl
+  tailcost compare --pps 754M --calls 4 old/ new/
+
+exit status: 1 if any row says slower.""",
+    "report": """\
+examples:
+  tailcost report -o report.html results""",
+}
+
+
+def percent(text: str) -> float:
+    value = float(text.strip().removesuffix("%"))
+    if not 0 <= value < math.inf:
+        raise ValueError(text)
+    return value
+
+
+def count(text: str) -> int:
+    if not 1 <= (value := int(text)) <= 1000:
+        raise argparse.ArgumentTypeError(f"takes a number from 1 to 1000, not {text!r}")
+    return value
+
+
+def budget(text: str) -> float:
+    if not 0 < (value := float(text.strip().removesuffix("s"))) <= MAX_BUDGET:
+        raise argparse.ArgumentTypeError(f"takes up to {MAX_BUDGET} seconds, not {text!r}")
+    return max(value, 0.001)
+
+
+def rate(text: str) -> float:
+    """754M, 14.88Mpps, 1e6 or 1,000,000."""
+    plain = re.sub(r"(?<=\d)[,_](?=\d{3}(?:[,_]|$))", "", text.strip().lower())
+    match = re.fullmatch(r"(.+?) ?([kmg]?)(?:pps)?", plain)
+    if not match or not 0 < (value := float(match[1]) * PREFIXES[match[2]]) < 1e15:
+        raise ValueError(text)
+    return value
+
+
+def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
+    for name in ("show", "replay", "report"):
+        commands[name].add_argument("results", type=Path, nargs="+", metavar="RESULTS")
+    for name in ("replay", "compare"):
+        add = commands[name].add_argument
+        add("--csv", action="store_true", help="print CSV")
+        add("--budget", type=budget, metavar="SECONDS", help="how long to replay")
+
+    add = commands["show"].add_mutually_exclusive_group().add_argument
+    add("--summary", action="store_true", help="one table of the cost on each kernel")
+    add("--csv", action="store_true", help="print CSV")
+    add("--benchstat", action="store_true", help="print every sample in Go's benchmark format")
+
+    add = commands["jit"].add_argument
+    add("a", type=Path, metavar="A")
+    add("b", type=Path, metavar="B", nargs="?")
+    add("-u", "--unified", action="store_true", help="a unified diff, not side by side")
+    add("--key", type=str.lower, choices=("static", "dynamic"), help="default: both")
+
+    add = commands["compare"].add_argument
+    add("a", type=Path, metavar="A")
+    add("b", type=Path, metavar="B")
+    add("--all", action="store_true", help="every figure, not only the headline ones")
+    add("--threshold", type=percent, default=5, metavar="PERCENT", help="default: 5")
+    add("--no-replay", action="store_true", help="never run the captured code")
+    add("--any-order", action="store_true", help="judge native runs that did not take turns")
+    add("--pps", type=rate, metavar="N", help="show the change in CPU cores at this packet rate")
+    add("--calls", type=count, metavar="K", help="tail calls a packet, for --pps (default: 4)")
+
+    commands["report"].add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
+
+
+def parse(argv: list[str]) -> argparse.Namespace:
+    style = argparse.RawDescriptionHelpFormatter
+    parser = argparse.ArgumentParser(
+        prog="tailcost",
+        description="Read, replay and compare measurements of BPF tail calls.",
+        epilog=EXAMPLES[""],
+        formatter_class=style,
+    )
+    choices = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = {
+        name: choices.add_parser(
+            name, help=text, description=text, epilog=EXAMPLES[name], formatter_class=style
+        )
+        for name, text in {
+            "show": "print the figures",
+            "jit": "show the x86-64 code of a hop, or how it differs in B",
+            "replay": "time the captured code on this CPU, in a sandbox",
+            "compare": "say whether B is faster or slower than A",
+            "report": "write one HTML page with plots",
+        }.items()
+    }
+    for each in (parser, *commands.values()):
+        each.add_argument("--version", action="version", version=f"tailcost {VERSION}")
+    _add_options(commands)
+    args = parser.parse_args(argv)
+    if args.command == "compare" and args.calls and not args.pps:
+        commands["compare"].error("--calls needs --pps")
+    return args

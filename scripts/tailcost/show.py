@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Prints every figure of some runs: as tables, as CSV, or for benchstat."""
+
+import itertools
+import re
+from collections.abc import Iterable
+
+from tailcost import figures, output
+from tailcost.figures import Figure
+from tailcost.records import Capture, Histogram, Note, Samples, Skip
+from tailcost.results import Run
+
+CSV_COLUMNS = "kernel,test,case,jump,source,value,low,high,unit,n,prog_type,label,cpu,file"
+BAR_WIDTH = 40
+
+
+def _print_facts(run: Run) -> None:
+    facts = run.facts
+    lines = {
+        "Kernel:": ", ".join(filter(None, (run.name, facts.origin))),
+        "CPU:": run.cpu("native") + ("" if facts.clock == "real" else ", emulated"),
+        "Spectre v2:": facts.mitigations.get("spectre_v2", ""),
+        "BPF stats:": "on, which adds two clock reads to each run" if facts.bpf_stats else "",
+        "Run:": f"{facts.date}, in {run.path}",
+    }
+    output.table(("", ""), [(name, text) for name, text in lines.items() if text])
+
+
+def _cells(figure: Figure) -> list[str]:
+    value = output.number(figure.value, exact=figure.is_count)
+    spread = ["exact", ""] if figure.is_count else [output.interval(figure.interval), str(figure.n)]
+    return [figure.row.case, figure.jump, value, figure.row.unit, *spread]
+
+
+def _print_histogram(histogram: Histogram, run: Run) -> None:
+    origin = figures.provenance(histogram.source, run.cpu(histogram.source))
+    output.line()
+    output.line(f"{histogram.test}: {histogram.case} ({origin})")
+    tallest = max(histogram.counts, default=0)
+    bins = zip(itertools.pairwise(histogram.edges), histogram.counts, strict=True)
+    rows = [
+        (f"{low:.10g}", f"{high:.10g}", str(count), "#" * round(BAR_WIDTH * count / tallest))
+        for (low, high), count in bins
+        if count
+    ]
+    output.table((">from", f">to {histogram.unit}", ">count", ""), rows, "  ")
+
+
+def remarks(run: Run) -> list[str]:
+    """What a reader of the figures has to know."""
+    found = [f"{note.test}: {note.text}" for note in run.all(Note)]
+    found += [f"{skip.test}: skipped: {skip.reason}" for skip in run.all(Skip)]
+    found += [
+        f"the {c.key} key's jump is unknown: {c.reason}" for c in run.all(Capture) if c.reason
+    ]
+    found += [f"{test} FAILED" for test in run.failures]
+    if dropped := sum(samples.dropped for samples in run.all(Samples) if not samples.headline):
+        found.append(f"batches that a signal interrupted, and that were dropped: {dropped}")
+    return [" ".join(text.split()) for text in dict.fromkeys(found)]
+
+
+def as_tables(runs: Iterable[Run]) -> None:
+    def section(figure: Figure) -> str:
+        row = figure.row
+        return f"{row.test} ({row.prog_type}; {figures.provenance(row.source, figure.cpu)})"
+
+    for number, run in enumerate(runs):
+        if number:
+            output.line()
+        _print_facts(run)
+        found = sorted(figures.of_runs([run]), key=section)
+        for title, members in itertools.groupby(found, section):
+            output.line()
+            output.line(title)
+            headings = "case", "jump", ">median", "unit", "95% interval", ">n"
+            output.table(headings, map(_cells, members), "  ")
+        for histogram in run.all(Histogram):
+            _print_histogram(histogram, run)
+        for text in ["", *remarks(run)] if remarks(run) else []:
+            output.line(text)
+        if not found:
+            output.line("This run has no figures.")
+
+
+def as_csv(runs: Iterable[Run]) -> None:
+    for number, run in enumerate(runs):
+        if not number:
+            output.write_csv([CSV_COLUMNS.split(",")])
+        output.write_csv(
+            (
+                *(run.facts.kernel, f.row.test, f.row.case, f.jump, f.row.source),
+                *(f.value, *(f.interval or (None, None)), f.row.unit, f.n),
+                *(f.row.prog_type, run.facts.label, f.cpu, str(run.path)),
+            )
+            for f in figures.of_runs([run])
+        )
+
+
+def as_benchstat(runs: Iterable[Run]) -> None:
+    """Go's benchmark format. benchstat keeps apart whatever differs in a "key: value" line."""
+    config: dict[str, str] = {}
+    for run in runs:
+        for samples in run.all(Samples):
+            wanted = {"kernel": run.name, "cpu": run.cpu(samples.source), "source": samples.source}
+            for key, value in wanted.items():
+                if config.get(key) != value:
+                    output.line(f"{key}: {value}")
+            config = wanted
+            test = samples.test.title().replace("_", "")
+            name = re.sub(r"\s", "_", f"Benchmark{test}/{samples.prog_type}/{samples.case}")
+            unit = re.sub(r"\s", "_", samples.unit)
+            unit += "/op" if unit in {"ns", "insns"} else ""
+            for sample in samples.values:
+                output.line(f"{name} 1 {sample:.10g} {unit}")
