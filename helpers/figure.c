@@ -5,10 +5,9 @@
 #include "figure.h"
 #include "machine.h"
 #include "results.h"
-#include "stats.h"
 #include "summary.h"
 
-static const char *source_of(const struct figure *figure)
+const char *figure__source(const struct figure *figure)
 {
 	if (machine__clock() == CLOCK_KIND_REAL)
 		return "native";
@@ -17,17 +16,25 @@ static const char *source_of(const struct figure *figure)
 	return NULL;
 }
 
-static void write_record(const struct figure *figure, const double *values, size_t n)
+static struct json *begin_record(struct record *record, const char *type,
+				 const struct figure *figure)
 {
-	struct record record;
-	struct json *json = record__begin(&record, "samples", figure->test);
-	size_t i;
+	struct json *json = record__begin(record, type, figure->test);
 
 	json__string(json, "case", figure->name);
 	json__string(json, "prog_type", figure->prog_type);
 	json__string(json, "jump", figure->jump);
-	json__string(json, "source", source_of(figure));
+	json__string(json, "source", figure__source(figure));
 	json__string(json, "unit", figure->unit);
+	return json;
+}
+
+static void write_record(const struct figure *figure, const double *values, size_t n)
+{
+	struct record record;
+	struct json *json = begin_record(&record, "samples", figure);
+	size_t i;
+
 	json__number(json, "resolution", figure->resolution);
 	json__number(json, "dropped", figure->dropped);
 	json__bool(json, "headline", figure->headline);
@@ -38,28 +45,29 @@ static void write_record(const struct figure *figure, const double *values, size
 	record__end(&record);
 }
 
-static void print_heading(const struct figure *figure)
+void figure__heading(const struct figure *figure)
 {
 	static const char *previous;
 
 	if (previous && !strcmp(previous, figure->test))
 		return;
 	previous = figure->test;
-	summary__line("\n%s (%s, %s)", figure->test, figure->prog_type, source_of(figure));
+	summary__line("\n%s (%s, %s)", figure->test, figure->prog_type, figure__source(figure));
 }
 
-static void print_row(const struct figure *figure, const double *sorted, size_t n)
+static struct estimate print_row(const struct figure *figure, const double *sorted, size_t n)
 {
 	struct estimate e = stats__estimate(sorted, n);
 	char row[200], interval[64] = "", dropped[64] = "";
 
-	if (e.bounded)
-		snprintf(interval, sizeof(interval), " [%.2f, %.2f] n=%zu",
-			 MIN(e.low, e.median - figure->resolution),
-			 MAX(e.high, e.median + figure->resolution), n);
+	if (e.bounded) {
+		e.low = MIN(e.low, e.median - figure->resolution);
+		e.high = MAX(e.high, e.median + figure->resolution);
+		snprintf(interval, sizeof(interval), " [%.2f, %.2f] n=%zu", e.low, e.high, n);
+	}
 	if (figure->dropped)
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
-	snprintf(row, sizeof(row), "%-20s %-11s %8.2f %s%s%s", figure->name, figure->jump ?: "",
+	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", figure->name, figure->jump ?: "",
 		 e.median, figure->unit, interval, dropped);
 
 	if (e.bounded)
@@ -68,51 +76,99 @@ static void print_row(const struct figure *figure, const double *sorted, size_t 
 		       stats__quantile(sorted, n, 0.75), stats__quantile(sorted, n, 0.95));
 	else
 		printf("%s\n", row);
-	if (figure->headline) {
-		print_heading(figure);
+	if (figure->headline && !figure->tabulated) {
+		figure__heading(figure);
 		summary__line("  %s", row);
 	}
+	return e;
 }
 
-void figure__report(struct figure figure, const double *values, size_t n)
+struct estimate figure__report(struct figure figure, const double *values, size_t n)
 {
+	struct estimate e = {};
 	double *sorted;
 
 	summary__introduce();
-	if (!source_of(&figure) || !n)
-		return;
+	if (!figure__source(&figure) || !n)
+		return e;
 	sorted = malloc(n * sizeof(*sorted));
 	if (!sorted) {
 		PRINT_FAIL("no memory for %zu samples\n", n);
-		return;
+		return e;
 	}
 	write_record(&figure, values, n);
 	memcpy(sorted, values, n * sizeof(*sorted));
 	stats__sort(sorted, n);
-	print_row(&figure, sorted, n);
+	e = print_row(&figure, sorted, n);
 	free(sorted);
+	return e;
 }
 
-void figure__report_case(struct figure figure, const struct samples *samples, size_t idx)
+struct estimate figure__report_case(struct figure figure, const struct samples *samples, size_t idx)
 {
 	figure.dropped = samples->dropped[idx];
-	figure__report(figure, samples__of(samples, idx), samples->nr_loads);
+	return figure__report(figure, samples__of(samples, idx), samples->nr_loads);
 }
 
-void figure__report_delta(struct figure figure, const struct samples *samples, size_t a, size_t b,
-			  unsigned int divisor)
+struct estimate figure__report_delta(struct figure figure, const struct samples *samples, size_t a,
+				     size_t b, unsigned int divisor)
 {
 	double *deltas = calloc(samples->nr_loads, sizeof(*deltas));
+	struct estimate e = {};
 	size_t i;
 
 	if (!deltas) {
 		PRINT_FAIL("no memory for %zu samples\n", samples->nr_loads);
-		return;
+		return e;
 	}
 	for (i = 0; i < samples->nr_loads; i++)
 		deltas[i] = (samples__of(samples, a)[i] - samples__of(samples, b)[i]) / divisor;
 	figure.dropped = samples->dropped[a] + samples->dropped[b];
 	figure.resolution /= divisor;
-	figure__report(figure, deltas, samples->nr_loads);
+	e = figure__report(figure, deltas, samples->nr_loads);
 	free(deltas);
+	return e;
+}
+
+static void print_bins(const struct figure *figure, const struct histogram *h, size_t first,
+		       size_t end)
+{
+	static const char bar[] = "########################################";
+	unsigned long long most = 1;
+	size_t i;
+
+	for (i = first; i < end; i++)
+		most = MAX(most, h->counts[i]);
+	printf("%s, in %s:\n", figure->name, figure->unit);
+	for (i = first; i < end; i++)
+		if (h->counts[i])
+			printf("  [%8llu, %8llu) %10llu %.*s\n", histogram__edge(h, i),
+			       histogram__edge(h, i + 1), h->counts[i],
+			       (int)(h->counts[i] * strlen(bar) / most), bar);
+}
+
+void figure__report_histogram(struct figure figure, const struct histogram *h)
+{
+	size_t first = 0, end = HISTOGRAM_BINS, i;
+	struct record record;
+	struct json *json;
+
+	while (first < end && !h->counts[first])
+		first++;
+	while (first < end && !h->counts[end - 1])
+		end--;
+	if (!figure__source(&figure) || first == end)
+		return;
+
+	json = begin_record(&record, "histogram", &figure);
+	json__open(json, "edges", '[');
+	for (i = first; i <= end; i++)
+		json__number(json, NULL, (double)histogram__edge(h, i));
+	json__close(json, ']');
+	json__open(json, "counts", '[');
+	for (i = first; i < end; i++)
+		json__number(json, NULL, (double)h->counts[i]);
+	json__close(json, ']');
+	record__end(&record);
+	print_bins(&figure, h, first, end);
 }

@@ -49,6 +49,12 @@ static long preemptions(void)
 	return usage.ru_nivcsw;
 }
 
+/* An emulator is too slow to finish a batch within a time slice. */
+static bool preempted_since(long before)
+{
+	return machine__clock() == CLOCK_KIND_REAL && preemptions() != before;
+}
+
 static int checked_run(const struct prog_run *run, int repeat, struct outcome *out)
 {
 	int err = test_run(run->fd, run->packet, repeat, out);
@@ -58,6 +64,15 @@ static int checked_run(const struct prog_run *run, int repeat, struct outcome *o
 	printf("a timed run returned %u, not %u: it did not do the work\n", out->retval,
 	       run->expect);
 	return -EBADMSG;
+}
+
+int prog_run__repeat(const struct prog_run *run, int repeat)
+{
+	long before = preemptions();
+	struct outcome out;
+	int err = checked_run(run, repeat, &out);
+
+	return err ?: preempted_since(before) ? -EAGAIN : 0;
 }
 
 /*
@@ -103,7 +118,7 @@ int prog_run__batch(const struct prog_run *run, double *cost)
 	 * This also catches 4.19, where a signal ends the loop early and the call
 	 * succeeds: that kernel looks for signals only when it has to reschedule.
 	 */
-	return err ?: preemptions() != before ? -EAGAIN : 0;
+	return err ?: preempted_since(before) ? -EAGAIN : 0;
 }
 
 struct sampling prog_run__plan(bool xdp, double budget)

@@ -20,6 +20,9 @@ struct prog_run {
 /* Run once through BPF_PROG_TEST_RUN. Returns the program's value or a negative errno. */
 long prog_run__once(int fd, const struct packet *packet);
 
+/* Run it repeat times, untimed. -EAGAIN if another task had the CPU in between. */
+int prog_run__repeat(const struct prog_run *run, int repeat);
+
 /* Time one batch, as a sampler's batch(). A wrong return value is -EBADMSG, and is logged. */
 int prog_run__batch(const struct prog_run *run, double *cost);
 

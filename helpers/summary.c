@@ -48,6 +48,21 @@ void summary__introduce(void)
 		summary__line("BPF run-time stats are on, and add two clock reads to every run.");
 }
 
+void summary__note(const char *test, const char *format, ...)
+{
+	struct record record;
+	char text[400];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+
+	summary__line("  %s", text);
+	json__string(record__begin(&record, "note", test), "text", text);
+	record__end(&record);
+}
+
 void summary__skip(const char *name, const char *format, ...)
 {
 	struct record record;

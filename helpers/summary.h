@@ -13,6 +13,9 @@ void summary__introduce(void);
 
 __attribute__((format(printf, 1, 2))) void summary__line(const char *format, ...);
 
+/* What a reader must know about a test's figures. It goes in the summary and the results. */
+__attribute__((format(printf, 2, 3))) void summary__note(const char *test, const char *format, ...);
+
 /* Skip the current test or subtest, with the reason in its log and in the summary. */
 __attribute__((format(printf, 2, 3))) void summary__skip(const char *name, const char *format, ...);
 
