@@ -52,7 +52,9 @@ void figure__heading(const struct figure *figure)
 	if (previous && !strcmp(previous, figure->test))
 		return;
 	previous = figure->test;
-	summary__line("\n%s (%s, %s)", figure->test, figure->prog_type, figure__source(figure));
+	summary__introduce();
+	summary__line("\n%s (%s, %s)", figure->test, figure->prog_type,
+		      figure__source(figure) ?: "emulated: checked, and not timed");
 }
 
 static struct estimate print_row(const struct figure *figure, const double *sorted, size_t n)

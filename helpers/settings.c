@@ -23,11 +23,13 @@ static bool parse_seconds(const char *text, double *seconds)
 const char *settings__read(struct settings *settings)
 {
 	const char *budget = getenv(SETTING_BUDGET), *type = getenv(SETTING_PROG_TYPE);
+	const char *probe = getenv(SETTING_PROBE);
 	static char problem[200];
 
 	*settings = (struct settings){
 		.budget = DEFAULT_BUDGET,
 		.xdp = type && !strcasecmp(type, "xdp"),
+		.probe = probe,
 	};
 	if (budget && !parse_seconds(budget, &settings->budget))
 		snprintf(problem, sizeof(problem),
@@ -36,6 +38,9 @@ const char *settings__read(struct settings *settings)
 	else if (type && !settings->xdp && strcasecmp(type, "tc") != 0)
 		snprintf(problem, sizeof(problem), "--prog-type (%s) takes tc or xdp, not '%s'",
 			 SETTING_PROG_TYPE, type);
+	else if (probe && strcmp(probe, "kprobe") != 0 && strcmp(probe, "fentry") != 0)
+		snprintf(problem, sizeof(problem), "--probe (%s) takes kprobe or fentry, not '%s'",
+			 SETTING_PROBE, probe);
 	else
 		return NULL;
 	return problem;

@@ -6,6 +6,7 @@
 
 /* Settings travel in the environment, so that they also work under upstream's runner. */
 #define SETTING_BUDGET "TAILCOST_BUDGET"
+#define SETTING_PROBE "TAILCOST_PROBE"
 #define SETTING_PROG_TYPE "TAILCOST_PROG_TYPE"
 #define SETTING_RESULTS "TAILCOST_RESULTS"
 #define SETTING_SELECTION "TAILCOST_SELECTION" /* the subtest patterns of -t and -a */
@@ -13,6 +14,8 @@
 struct settings {
 	double budget; /* seconds of sampling for each timed test */
 	bool xdp;      /* tailcall_cost uses XDP programs and not tc */
+	const char *
+		probe; /* "kprobe" or "fentry" for tailcall_traffic; NULL for the first that works */
 };
 
 /* Returns NULL, or what is wrong with a setting. */

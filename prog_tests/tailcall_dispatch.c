@@ -254,7 +254,6 @@ static void print_table_heading(const struct figure *figure)
 {
 	const char *unit = figure->unit;
 
-	figure__heading(figure);
 	summary__note(TEST,
 		      "NN/WAY is NN programs. The model_ rows model the chain call map in BPF: "
 		      "Linux never had one.");
@@ -302,7 +301,7 @@ static void report(const struct dispatch_test *t)
 	size_t size, i, idx = BASELINE;
 	double above;
 
-	summary__introduce();
+	figure__heading(&figure);
 	if (!figure__source(&figure))
 		return;
 	figure.name = name;

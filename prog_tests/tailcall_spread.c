@@ -288,8 +288,8 @@ static bool introduce_clock(struct spread_test *t)
 		return false;
 	}
 	figure__report(step, &t->clock_step, 1);
+	figure__heading(&step);
 	if (figure__source(&step)) {
-		figure__heading(&step);
 		summary__note(
 			TEST,
 			"Single runs in ns. All include the clock's own cost and spread (KEY/clock).");

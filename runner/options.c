@@ -15,6 +15,7 @@
 enum {
 	OPT_BUDGET = 256,
 	OPT_PRINT_JUMP,
+	OPT_PROBE,
 	OPT_PROG_TYPE,
 	OPT_RESULTS,
 	OPT_IGNORED
@@ -51,6 +52,8 @@ static const struct argp_option option_table[] = {
 	{ "results", OPT_RESULTS, "FILE", 0, "Keep the samples and the JIT's output for tailcost" },
 	{ "budget", OPT_BUDGET, "SECONDS", 0, "Sampling time for each timed test (default: 7)" },
 	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0, "Program type of tailcall_cost (default: tc)" },
+	{ "probe", OPT_PROBE, "kprobe|fentry", 0,
+	  "How tailcall_traffic times veth_poll (default: the first that works)" },
 	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
 	{},
 };
@@ -129,6 +132,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case OPT_BUDGET:
 		return setenv(SETTING_BUDGET, arg, 1);
+	case OPT_PROBE:
+		return setenv(SETTING_PROBE, arg, 1);
 	case OPT_PROG_TYPE:
 		return setenv(SETTING_PROG_TYPE, arg, 1);
 	case OPT_RESULTS:

@@ -1,0 +1,359 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Benchmark 2 of Joly and Serman, "Evaluation of tail call costs in eBPF" (2020):
+ * iperf3 over a veth, through a pipeline whose rulesets are chained or merged.
+ * Each instrument slows the traffic, so each has a subtest and transfers of its own.
+ */
+#include <test_progs.h>
+
+#include "helpers/iperf.h"
+#include "helpers/jit.h"
+#include "helpers/machine.h"
+#include "helpers/poll_probe.h"
+#include "helpers/prog_run.h"
+#include "helpers/settings.h"
+#include "helpers/summary.h"
+#include "tailcall_traffic.skel.h"
+#include "tailcall_traffic_probe.skel.h"
+
+#define TEST "tailcall_traffic"
+#define MAX_LOADS 200
+#define TRANSFER_BYTES (32UL << 20)
+#define EMULATED_BYTES (2UL << 20)
+
+static const struct shape {
+	const char *name;
+	int nr_rules;
+	unsigned int nr_calls; /* that the chain makes and the merged form does not */
+} shapes[] = { { "20x1", 20, 19 }, { "2x300", 600, 1 } };
+
+enum instrument {
+	THROUGHPUT,
+	RUN_TIME,
+	INNER_CLOCK,
+	VETH_POLL,
+	NR_INSTRUMENTS
+};
+enum form {
+	CHAIN,
+	MERGED,
+	NR_FORMS
+};
+
+static const char *const instrument_names[] = { "throughput", "run_time", "clock", "veth_poll" };
+static const char *const form_names[] = { "chain", "merged" };
+
+struct traffic_test {
+	struct settings settings;
+	struct veth_pair pair;
+	const struct shape *shape;
+	enum instrument instrument;
+	const char *jump;
+	const char *probe_kind;
+	bool stats_were_on; /* though this test had not asked for them */
+
+	struct tailcall_traffic *skel;
+	struct pipeline pipeline;
+	struct tailcall_traffic_probe *probe_skel;
+	struct poll_probe probe;
+	size_t nr_loads;
+	struct poll_counts polls[NR_FORMS][MAX_LOADS];
+};
+
+/* What one transfer moved. */
+struct transfer {
+	struct iperf_result iperf;
+	struct pipeline_counts counts;
+	__u64 runs, run_ns;
+};
+
+static int load_pipeline(struct traffic_test *t)
+{
+	t->skel = tailcall_traffic__open();
+	return t->skel ? pipeline__load(&t->pipeline, t->skel->obj, t->shape->name) : -errno;
+}
+
+static int attach_probe(struct traffic_test *t)
+{
+	t->probe_skel = tailcall_traffic_probe__open();
+	if (!t->probe_skel)
+		return -errno;
+	return poll_probe__attach(&t->probe, t->probe_skel->obj, t->probe_kind, &t->pipeline);
+}
+
+static void detach_probe(struct traffic_test *t)
+{
+	poll_probe__detach(&t->probe);
+	tailcall_traffic_probe__destroy(t->probe_skel);
+	t->probe_skel = NULL;
+}
+
+static void unload(void *ctx)
+{
+	struct traffic_test *t = ctx;
+
+	veth_pair__attach(&t->pair, -1);
+	detach_probe(t);
+	tailcall_traffic__destroy(t->skel);
+	t->nr_loads++;
+}
+
+static int load(void *ctx)
+{
+	struct traffic_test *t = ctx;
+	int err = load_pipeline(t);
+
+	if (!err && t->instrument == VETH_POLL)
+		err = attach_probe(t);
+	if (err)
+		unload(t);
+	return err;
+}
+
+/*
+ * The throughput comes from a run of fixed length. One of fixed size would time
+ * the wait for iperf3's next report, in versions that end only then.
+ */
+static unsigned long transfer_bytes(enum instrument instrument)
+{
+	if (machine__clock() != CLOCK_KIND_REAL)
+		return EMULATED_BYTES;
+	return instrument == THROUGHPUT ? 0 : TRANSFER_BYTES;
+}
+
+static int run_transfer(struct traffic_test *t, int entry, struct transfer *out)
+{
+	struct bpf_prog_info info = {};
+	struct pipeline_counts before;
+	__u32 len = sizeof(info);
+	int err;
+
+	err = veth_pair__attach(&t->pair, entry);
+	err = err ?: pipeline__count(&t->pipeline, &before);
+	err = err ?: iperf__transfer(&t->pair, transfer_bytes(t->instrument), &out->iperf);
+	err = err ?: pipeline__count(&t->pipeline, &out->counts);
+	err = err ?: pipeline__prove(&t->pipeline, &before, &out->counts, out->iperf.bytes);
+	/* An entry serves one transfer, and the kernel charges it with the whole pipeline. */
+	err = err ?: bpf_obj_get_info_by_fd(entry, &info, &len);
+	out->runs = info.run_cnt;
+	out->run_ns = info.run_time_ns;
+	return err;
+}
+
+static int per_packet(const struct transfer *transfer, __u64 ns, __u64 packets, double *mean)
+{
+	*mean = (double)ns / (double)packets;
+	if ((double)packets * ETH_DATA_LEN >= transfer->iperf.bytes)
+		return 0;
+	printf("%llu packets were timed, too few for %.0f bytes\n", (unsigned long long)packets,
+	       transfer->iperf.bytes);
+	return -EBADMSG;
+}
+
+static int measure_form(void *ctx, size_t form, double *value)
+{
+	struct traffic_test *t = ctx;
+	int entry = pipeline__entry(&t->pipeline, form == MERGED, t->instrument == INNER_CLOCK);
+	struct poll_counts *polls = &t->polls[form][t->nr_loads];
+	struct transfer transfer;
+	int err = run_transfer(t, entry, &transfer);
+
+	if (err)
+		return err;
+	t->stats_were_on |= t->instrument != RUN_TIME && transfer.runs;
+	switch (t->instrument) {
+	case RUN_TIME:
+		return per_packet(&transfer, transfer.run_ns, transfer.runs, value);
+	case INNER_CLOCK:
+		return per_packet(&transfer, transfer.counts.clocked_ns, transfer.counts.clocked,
+				  value);
+	case VETH_POLL:
+		err = poll_probe__collect(&t->probe, transfer.counts.entered, polls);
+		*value = poll_probe__mean(polls);
+		return err;
+	default:
+		*value = transfer.iperf.bits_per_second / 1e9;
+		return 0;
+	}
+}
+
+/* The interval of the differences is that of a sign test at 5%. */
+static void report_difference(const struct traffic_test *t, struct figure figure,
+			      const struct samples *samples)
+{
+	const char *what = instrument_names[t->instrument], *verdict;
+	struct estimate e;
+	char name[48];
+
+	figure.name = name;
+	figure.headline = false;
+	snprintf(name, sizeof(name), "%s/difference/%s", t->shape->name, what);
+	e = figure__report_delta(figure, samples, CHAIN, MERGED, 1);
+	if (!e.bounded)
+		return;
+	if (e.low <= 0 && e.high >= 0)
+		verdict = "no significant difference";
+	else if ((e.median > 0) == (t->instrument == THROUGHPUT))
+		verdict = "the chain is significantly faster";
+	else
+		verdict = "the chain is significantly slower";
+	summary__note(TEST, "%s %s, chain - merged: %+.2f %s [%+.2f, %+.2f], %s.", t->shape->name,
+		      what, e.median, figure.unit, e.low, e.high, verdict);
+
+	if (t->instrument != RUN_TIME && t->instrument != INNER_CLOCK)
+		return;
+	snprintf(name, sizeof(name), "%s/per_call/%s", t->shape->name, what);
+	figure__report_delta(figure, samples, CHAIN, MERGED, t->shape->nr_calls);
+}
+
+static void report(const struct traffic_test *t, const struct samples *samples)
+{
+	const char *what = instrument_names[t->instrument];
+	char name[48];
+	struct figure figure = {
+		.test = TEST,
+		.name = name,
+		.prog_type = "xdp",
+		.jump = t->jump, /* the merged form too calls into and out of its rulesets */
+		.unit = t->instrument == THROUGHPUT ? "Gbit/s" : "ns",
+	};
+	enum form form;
+
+	figure__heading(&figure);
+	for (form = 0; form < NR_FORMS; form++) {
+		snprintf(name, sizeof(name), "%s/%s/%s", t->shape->name, form_names[form], what);
+		figure.headline = true;
+		figure__report_case(figure, samples, form);
+		figure.headline = false;
+		if (t->instrument == VETH_POLL)
+			poll_probe__report(figure, t->polls[form], samples->nr_loads);
+	}
+	report_difference(t, figure, samples);
+	if (t->instrument == VETH_POLL)
+		summary__note(TEST, "%s: veth_poll was probed with %s.", t->shape->name,
+			      t->probe_kind);
+	if (t->stats_were_on && figure__source(&figure))
+		summary__note(
+			TEST,
+			"%s %s includes run-time stats, which something else had switched on.",
+			t->shape->name, what);
+}
+
+static void measure(struct traffic_test *t)
+{
+	struct sampler sampler = {
+		.plan = prog_run__plan(true, t->settings.budget / 8),
+		.nr_cases = NR_FORMS,
+		.ctx = t,
+		.load = load,
+		.batch = measure_form,
+		.unload = unload,
+	};
+	struct samples samples;
+
+	sampler.plan.rounds = 1;
+	sampler.plan.max_loads = MIN(sampler.plan.max_loads, MAX_LOADS);
+	t->nr_loads = 0;
+	t->stats_were_on = false;
+	if (!prog_run__sample(&sampler, &samples))
+		return;
+	report(t, &samples);
+	samples__free(&samples);
+}
+
+/* Through a descriptor, so that they go off again however this process ends. */
+static void measure_with_stats(struct traffic_test *t, const char *name)
+{
+	int fd = bpf_enable_stats(BPF_STATS_RUN_TIME);
+
+	if (fd < 0) {
+		summary__skip(name, "the kernel refuses BPF_ENABLE_STATS (%s), which came in 5.8",
+			      strerror(-fd));
+		return;
+	}
+	measure(t);
+	close(fd);
+}
+
+/* Leaves the first kind that attaches in t->probe_kind, or skips with every refusal. */
+static bool choose_probe(struct traffic_test *t, const char *name)
+{
+	static const char *const kinds[] = { "kprobe", "fentry" };
+	char refusals[200] = "";
+	size_t i, len = 0;
+	int err = -EINVAL;
+
+	for (i = 0; i < ARRAY_SIZE(kinds) && err; i++) {
+		if (t->settings.probe && strcmp(t->settings.probe, kinds[i]) != 0)
+			continue;
+		t->probe_kind = kinds[i];
+		err = attach_probe(t);
+		detach_probe(t);
+		if (err)
+			len += snprintf(refusals + len, sizeof(refusals) - len, "%s%s (%s)",
+					len ? " and " : "", kinds[i], strerror(-err));
+	}
+	if (err)
+		summary__skip(name, "the kernel refuses %s on veth_poll", refusals);
+	return !err;
+}
+
+/* On a load that is not timed, since it runs the programs and fills their counts. */
+static bool prepare(struct traffic_test *t, const char *name)
+{
+	enum jump jump = JUMP_UNKNOWN;
+	bool ready = ASSERT_OK(load_pipeline(t), "load") &&
+		     pipeline__verify(&t->pipeline, t->shape->nr_rules) &&
+		     ASSERT_OK(jit__jump(&t->pipeline.chain, &jump), "jump") &&
+		     (t->instrument != VETH_POLL || choose_probe(t, name));
+
+	t->jump = jump__name(jump);
+	unload(t);
+	return ready;
+}
+
+static void run_subtest(struct traffic_test *t)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), TEST "/%s/%s", t->shape->name,
+		 instrument_names[t->instrument]);
+	if (!test__start_subtest(name + sizeof(TEST)) || !prepare(t, name))
+		return;
+	if (t->instrument == RUN_TIME)
+		measure_with_stats(t, name);
+	else
+		measure(t);
+}
+
+static void run_subtests(struct traffic_test *t)
+{
+	/* Now, or it would take this test's run-time stats for the machine's. */
+	summary__introduce();
+	for (t->shape = shapes; t->shape < shapes + ARRAY_SIZE(shapes); t->shape++)
+		for (t->instrument = 0; t->instrument < NR_INSTRUMENTS; t->instrument++)
+			run_subtest(t);
+	test__end_subtest();
+}
+
+void serial_test_tailcall_traffic(void)
+{
+	static struct traffic_test t;
+	const char *problem = settings__read(&t.settings);
+	int err;
+
+	if (problem) {
+		PRINT_FAIL("%s\n", problem);
+		return;
+	}
+	err = veth_pair__create(&t.pair);
+	if (err)
+		summary__skip(TEST, "cannot %s: %s", t.pair.failed, strerror(-err));
+	else if (!iperf__installed(&t.pair))
+		summary__skip(
+			TEST,
+			"iperf3 is not in PATH: install the package iperf3, or run 'make setup'");
+	else
+		run_subtests(&t);
+	veth_pair__destroy(&t.pair);
+}
