@@ -25,16 +25,23 @@ PROG_ARRAY(slots, LIMIT_SLOTS);
 		!((r6 - (seed)-6) | (r7 - (seed)-7) | (r8 - (seed)-8) | (r9 - (seed)-9)); \
 	})
 
-/* The same for a stack frame. The values come from the packet, or the verifier would fold them. */
-#define stack_survives(skb, words, statement)                                            \
-	({                                                                               \
-		volatile long frame[words];                                              \
-		long i, fill = ~(long)(skb)->len, lost = 0;                              \
-                                                                                         \
-		_Pragma("unroll") for (i = 0; i < (words); i++) frame[i] = fill;         \
-		statement;                                                               \
-		_Pragma("unroll") for (i = 0; i < (words); i++) lost |= frame[i] ^ fill; \
-		!lost;                                                                   \
+/*
+ * The same for a stack frame. The values come from the packet, or the verifier would fold them.
+ * Without the barrier, clang 22 loads every word first, and spills them past the 512 bytes.
+ */
+#define stack_survives(skb, words, statement)                                    \
+	({                                                                       \
+		volatile long frame[words];                                      \
+		long i, fill = ~(long)(skb)->len, lost = 0;                      \
+                                                                                 \
+		_Pragma("unroll") for (i = 0; i < (words); i++) frame[i] = fill; \
+		statement;                                                       \
+		_Pragma("unroll") for (i = 0; i < (words); i++)                  \
+		{                                                                \
+			lost |= frame[i] ^ fill;                                 \
+			asm volatile("" : "+r"(lost));                           \
+		}                                                                \
+		!lost;                                                           \
 	})
 
 #define PROG(name) SEC("?tc") int name(struct __sk_buff *skb)
