@@ -1,0 +1,152 @@
+#!/bin/sh
+# SPDX-License-Identifier: GPL-2.0
+# Copies the tests into a kernel tree's BPF selftests.
+set -eu
+export LC_ALL=C
+unset CDPATH
+
+root=$(dirname "$(dirname "$(readlink -f "$0")")")
+selftests=tools/testing/selftests/bpf
+# The checksums of what was exported tell our files from upstream's, and from edited ones.
+manifest=helpers/tailcost.sha256
+begin='# BEGIN tailcost'
+end='# END tailcost'
+# shellcheck disable=SC2016 # make's syntax
+anchor='$(eval $(call DEFINE_TEST_RUNNER,test_progs))'
+
+usage() {
+	cat << EOF
+usage: export.sh TREE
+
+Copy progs/, prog_tests/ and helpers/ into TREE/$selftests,
+and add the helpers to the Makefile there. Run it again to update them. If a file
+of upstream's, or one that you edited, is in the way, nothing is changed.
+
+options:
+  -h, --help   show this text
+  --version    show the version
+
+examples:
+  scripts/export.sh ~/linux
+  cd ~/linux/$selftests && make test_progs
+  sudo ./test_progs -v -t tailcall_cost,tailcall_limit
+
+exit status: 0 exported, 1 refused, 2 unusable arguments.
+EOF
+}
+
+die() {
+	status=$1
+	printf 'export.sh: %s\n' "$2" >&2
+	shift 2
+	[ $# = 0 ] || printf '           %s\n' "$@" >&2
+	exit "$status"
+}
+
+our_files() {
+	(cd "$root" && printf '%s\n' progs/*.[ch] prog_tests/*.c helpers/*.[ch])
+}
+
+exported_files() {
+	[ ! -f $manifest ] ||
+		sed -nE 's,^[0-9a-f]{64}  ((progs|prog_tests|helpers)/\w+\.[ch])$,\1,p' $manifest
+}
+
+is_as_exported() {
+	[ -f "$1" ] && grep -qsxF "$(sha256sum "$1")" $manifest
+}
+
+files_in_the_way() {
+	{ our_files && exported_files; } | sort -u | while read -r file; do
+		if [ -L "$file" ]; then
+			echo "$file"
+		elif [ -e "$file" ] && ! cmp -s "$root/$file" "$file" && ! is_as_exported "$file"; then
+			echo "$file"
+		fi
+	done
+}
+
+# Upstream finds progs/ and prog_tests/ by wildcard, but lists other sources by hand. Its
+# rule for those neither makes a subfolder in each flavor's output nor waits for skeletons.
+makefile_block() {
+	helpers=$(our_files | grep ^helpers/ | xargs -n 4 | sed -e 's/^/\t/' -e '$!s/$/ \\/')
+	skeletons=$(sed -n 's/^#include "\(.*\.skel\.h\)"$/\1/p' "$root"/helpers/*.[ch] | sort -u | xargs)
+	printf '%s\n' "$begin" "TAILCOST_HELPERS := \\" "$helpers" "TAILCOST_SKELS := $skeletons"
+	cat << 'EOF'
+TAILCOST_OBJS := $(patsubst %.c,%.o,$(filter %.c,$(TAILCOST_HELPERS)))
+TAILCOST_OUTPUTS := $(OUTPUT) $(addprefix $(OUTPUT)/,no_alu32 cpuv4 bpf_gcc)
+TRUNNER_EXTRA_SOURCES += $(TAILCOST_HELPERS)
+$(foreach out,$(TAILCOST_OUTPUTS),$(eval $(addprefix $(out)/,$(TAILCOST_OBJS)): \
+	$(addprefix $(OUTPUT)/,$(TAILCOST_SKELS)) | $(out)/helpers))
+$(addsuffix /helpers,$(TAILCOST_OUTPUTS)):
+	$(Q)mkdir -p $@
+clean: EXTRA_CLEAN += $(addprefix $(OUTPUT)/,$(TAILCOST_OBJS))
+EOF
+	echo "$end"
+}
+
+edited_makefile() {
+	block=$(makefile_block) awk -v begin="$begin" -v end="$end" -v anchor="$anchor" '
+		$0 == begin { ours = 1 }
+		$0 == anchor { print ENVIRON["block"] }
+		!ours { print }
+		$0 == end { ours = 0 }
+		END { exit ours }' Makefile
+}
+
+# A file that is already right keeps its age, so make rebuilds nothing.
+update() {
+	cmp -s "$1" "$2" && return
+	cp "$1" "$2.tailcost~"
+	mv "$2.tailcost~" "$2"
+	changed=$((changed + 1))
+}
+
+case ${1-} in
+-h | --help) usage && exit ;;
+--version) echo "export.sh (tailcost) $(cat "$root/VERSION")" && exit ;;
+--) shift ;;
+-*) die 2 "unknown option $1; see --help." ;;
+esac
+if [ $# != 1 ] || [ ! "$1" ]; then
+	die 2 "name one kernel tree, as in: export.sh ~/linux"
+fi
+tree=${1%/}
+
+[ -d "$root/progs" ] || die 1 "$root has no progs/: run this from a checkout or a source tarball."
+if [ ! -f "$tree/Kbuild" ] || [ ! -f "$tree/$selftests/test_progs.c" ]; then
+	die 1 "$1 is not a kernel tree: it needs Kbuild and $selftests/test_progs.c."
+fi
+cd -- "$tree/$selftests"
+[ "$(grep -cxF "$anchor" Makefile)" = 1 ] ||
+	die 1 "$PWD/Makefile does not define test_progs as Linux 6.12's does."
+
+in_the_way=$(files_in_the_way | paste -sd ' ')
+[ ! "$in_the_way" ] ||
+	die 1 "nothing was exported. In $PWD, these are upstream's or were edited:" \
+		"$in_the_way" "Move them away, or rename ours."
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+edited_makefile > "$scratch/Makefile" || die 1 "$PWD/Makefile has '$begin' without '$end'."
+our_files | (cd "$root" && xargs sha256sum) > "$scratch/manifest"
+
+changed=0
+mkdir -p progs prog_tests helpers
+for file in $(exported_files); do
+	if [ ! -e "$root/$file" ] && [ -e "$file" ]; then
+		rm "$file"
+		changed=$((changed + 1))
+	fi
+done
+for file in $(our_files); do
+	update "$root/$file" "$file"
+done
+update "$scratch/manifest" $manifest
+update "$scratch/Makefile" Makefile
+
+if [ $changed = 0 ]; then
+	echo "$PWD is up to date."
+else
+	echo "Changed $changed files in $PWD. There, run: make test_progs"
+fi
