@@ -34,7 +34,7 @@ Q := @
 msg = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,@printf '  %-8s %s\n' $(1) $(@:$(OUTPUT)/%=%))
 endif
 
-TEST_SRCS := $(sort $(wildcard prog_tests/*.c))
+TEST_SRCS := $(sort $(wildcard prog_tests/*.c)) $(EXTRA_TESTS)
 SRCS := test_progs.c $(wildcard runner/*.c helpers/*.c) $(TEST_SRCS)
 OBJS := $(SRCS:%.c=$(OUTPUT)/%.o)
 BPF_OBJS := $(patsubst %.c,$(OUTPUT)/%.bpf.o,$(wildcard progs/*.c))
@@ -42,7 +42,7 @@ SKELS := $(BPF_OBJS:$(OUTPUT)/progs/%.bpf.o=$(OUTPUT)/%.skel.h)
 REPLAY_SRCS := $(wildcard scripts/replay/*.c) helpers/sampler.c helpers/stats.c
 REPLAY_OBJS := $(REPLAY_SRCS:%.c=$(OUTPUT)/%.o)
 
-.PHONY: all static tools clean help FORCE
+.PHONY: all static tools clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY: $(BPF_OBJS)
 .SUFFIXES:
@@ -116,4 +116,5 @@ clean:
 	$(Q)$(RM) -r $(TEST_PROGS) $(SKELS) $(addprefix $(OUTPUT)/,flags objects tests.h replay \
 		test_progs-static test_progs.[od]) $(foreach o,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS),$(o:.o=).*[od])
 
+include scripts/tasks.mk
 -include $(patsubst %.o,%.d,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS))

@@ -65,9 +65,7 @@ def _run(args: Namespace) -> int:
     guests = guest.plan(args.kernel, modes, kconfig.from_arguments(args.config), series)
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
-        say(
-            f"booting {each.name} under {'KVM' if machine.kvm else 'emulation'}: {each.kernel.origin}"
-        )
+        say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
     boots = matrix.boot_all(guests, job, machine, rounds=rounds, quiet=not args.command)
     outcomes = [matrix.save(g, [b for b in boots if b.guest is g], folder) for g in guests]
 

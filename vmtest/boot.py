@@ -19,7 +19,8 @@ RESULTS_START = b'{"type":"run"'
 
 # At the start of a message, so that "Spectre V2 : WARNING: ..." is not one.
 KERNEL_FAULT = re.compile(
-    r"^(?:\[[^\]]*\] ?)*((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault).*)",
+    r"^(?:\[[^\]]*\] ?)*"
+    r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault).*)",
     re.MULTILINE,
 )
 

@@ -67,6 +67,18 @@ class Workspace:
                 variables += more
         return variables
 
+    def check_out(self, source: Source, patches: Sequence[Patch]) -> None:
+        if re.search(r"[\s:]", str(self.path)):
+            raise VmtestError(
+                f"Kbuild cannot work in {self.path}.\n"
+                "Set TAILCOST_CACHE to a path without spaces or colons."
+            )
+        for folder in (self.tree, self.objects):
+            folder.mkdir(exist_ok=True)
+        source.copy_to(self.tree)
+        for patch in patches:
+            patch.apply(self.tree)
+
     def make(self, target: str, log: Path) -> None:
         jobs = len(os.sched_getaffinity(0))
         env = {k: v for k, v in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(k)}
@@ -114,36 +126,31 @@ def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
             return
 
 
+def _origin(source: Source, patches: Sequence[Patch]) -> str:
+    added = f" + {len(patches)} patch{'es' * (len(patches) > 1)}" if patches else ""
+    return f"built from {source.origin}{added}"
+
+
 def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) -> Kernel:
     """A kernel and its patched twin share one workspace, so they are built alike."""
     for tool in NEEDED:
         tools.require(tool)
-    version = source.version()
+    version, origin = source.version(), _origin(source, patches)
     config = {k: v for k, v in kconfig.base().items() if k not in extra} | extra
     recipe = (config, MAKE_VARIABLES, tools.run(["gcc", "--version"]))
-    name = (
-        f"{version}-built-{cache.digest(recipe, source.fingerprint(), [p.diff for p in patches])}"
-    )
-    origin = f"built from {source.origin}" + (f" + {len(patches)} patch" if patches else "")
-    origin += "es" if len(patches) > 1 else ""
+    inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
+    name = f"{version}-built-{inputs}"
 
     def fill(entry: Path) -> None:
         with cache.workspace("builds", cache.digest(source.path, extra)) as path:
-            if re.search(r"[\s:]", str(path)):
-                raise VmtestError(
-                    f"Kbuild cannot work in {path}. Set TAILCOST_CACHE to a path without spaces or colons."
-                )
             workspace, log = Workspace(path), path / f"{name}.log"
-            say(f"building {version.tag}: {origin.removeprefix('built ')}")
-            for folder in (workspace.tree, workspace.objects):
-                folder.mkdir(exist_ok=True)
-            source.copy_to(workspace.tree)
-            for patch in patches:
-                patch.apply(workspace.tree)
+            say(f"building {version.tag} {origin.removeprefix('built ')}")
+            workspace.check_out(source, patches)
             log.write_text("")
             if dropped := kconfig.unmet(extra, workspace.configure(config, version.series, log)):
                 raise VmtestError(
-                    f"Kconfig did not accept {', '.join(dropped)}.\nAdd what that depends on, or check the name."
+                    f"Kconfig did not accept {', '.join(dropped)}.\n"
+                    "Add what that depends on, or check the name."
                 )
             workspace.make("bzImage", log)
             shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")

@@ -47,7 +47,7 @@ class Guest:
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, (self.role, self.mode and self.mode.label)))
+        return ", ".join(filter(None, (self.role, self.mode.label if self.mode else "")))
 
     @property
     def name(self) -> str:

@@ -31,8 +31,12 @@ KERNEL_ARGUMENTS = (
     "reboot=t",
     "cryptomgr.notests",  # slow under emulation
 )
-# Under -icount the TSC ticks once an instruction. Saying so leaves no calibration error.
-ICOUNT_ARGUMENTS = ("tsc_early_khz=1000000", "tsc=reliable")
+ICOUNT_ARGUMENTS = (
+    # The TSC ticks once an instruction. Saying so leaves no calibration error.
+    "tsc_early_khz=1000000",
+    "tsc=reliable",
+    "highres=off",  # 7.3's scheduler would otherwise interrupt every long batch
+)
 
 # In the order of ttyS0 to ttyS3. See init.sh.
 PORTS = ("console", "stdout", "stderr", "returned")

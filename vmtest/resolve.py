@@ -24,7 +24,6 @@ def _mainline_kernel(wanted: Version, entry: Path) -> None:
     debs = sites.find_mainline(wanted)
     origin = f"Ubuntu mainline, v{debs[0].version.tag}"
     unpack_debs([deb.fetch(entry) for deb in debs], entry, origin)
-    # Debian calls every 5.10 "5.10.0" and has the real version in its banner, so check only here.
     _insist(
         wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin
     )

@@ -20,7 +20,6 @@
 
 #define EXIT_CANNOT_SET_UP 3
 #define LAST_POSITION (NR_PROGS - 1)
-#define FENCE 1
 #define WARM_UP 100
 #define REPEAT 200
 #define MIN_LOADS 20
@@ -72,8 +71,8 @@ static bool __attribute__((noinline)) run(const void *entry, void *ctx, unsigned
 
 	while (repeat--) {
 		wrong |= prog(ctx) ^ LAST_POSITION;
-		if (FENCE)
-			__builtin_ia32_lfence();
+		/* The kernel's loop is long. In this one, the CPU would overlap two runs. */
+		__builtin_ia32_lfence();
 	}
 	return !wrong;
 }

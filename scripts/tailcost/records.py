@@ -14,7 +14,7 @@ Address = Annotated[str, Meta(pattern=r"\A[0-9a-f]{1,16}\Z")]
 Hex = Annotated[str, Meta(pattern=r"\A(?:[0-9a-f]{2})*\Z", max_length=2 * 65536)]
 
 
-class Record(Struct, tag_field="type", frozen=True):
+class Record(Struct, tag_field="type"):
     pass
 
 

@@ -41,7 +41,7 @@ def _rows(subject: Subject, times: ByCase, counts: ByCase) -> list[list[str]]:
 
 def _tables(subjects: Sequence[Subject]) -> dict[str, list[list[str]]]:
     """Times share a table only if they have one source and one CPU."""
-    tables = defaultdict(list)
+    tables: dict[str, list[list[str]]] = defaultdict(list)
     for subject in subjects:
         times: dict[tuple[str, str], ByCase] = defaultdict(dict)
         counts: dict[str, ByCase] = defaultdict(dict)

@@ -1,0 +1,84 @@
+# SPDX-License-Identifier: GPL-2.0
+# The targets that compile nothing themselves.
+
+PREFIX ?= /usr/local
+LIBDIR = $(DESTDIR)$(PREFIX)/lib/tailcost
+VENV := .venv/bin
+FIRST_TESTS := tailcall_cost,tailcall_cost_merged,tailcall_limit
+C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner helpers prog_tests progs scripts/* tests))
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/*/*.sh scripts/*/*/*.sh vmtest/*.sh tests/*.sh)
+
+# Tells the Python tools where O= put the programs that they run.
+export TAILCOST_OUTPUT := $(if $(O),$(OUTPUT),$(TAILCOST_OUTPUT))
+
+define HELP
+make [O=DIR] [V=1]   build test_progs; CLANG= and BPFTOOL= name other tools
+make setup           install the Debian and Python packages that the rest needs
+make run             measure this kernel, or a guest if BPF is not allowed here
+make check           run the tests; make check-slow runs those that take longer
+make lint            run the linters and the type checker
+make bench           measure the tools against their speed targets; BENCH=NAME picks one
+make results         measure the studies' kernels, and write docs/results.md
+make install         install under PREFIX, which is $(PREFIX); DESTDIR= stages it
+make dist            write tailcost-$(VERSION).tar.gz
+make clean           remove what make built
+endef
+
+.PHONY: help setup run check check-slow lint bench results install dist
+
+help:
+	$(info $(HELP))@:
+
+setup:
+	@scripts/setup.sh
+
+# So that "make -j setup run" sets up first.
+$(OUTPUT)/flags run check check-slow lint bench results install: | $(filter setup,$(MAKECMDGOALS))
+
+run:
+	@$(MAKE) --no-print-directory all
+	@mkdir -p results
+	@if $(dir $(TEST_PROGS))test_progs --print-jump > /dev/null 2>&1; then \
+		file=results/$$(uname -r)-$$(date +%Y%m%d-%H%M%S).jsonl; \
+		$(dir $(TEST_PROGS))test_progs -a $(FIRST_TESTS) --results "$$file" && \
+		echo "The results are in $$file"; \
+	else \
+		echo "This user may not load BPF programs here, so a guest is measured."; \
+		./vmtest.sh -k v6.12 -o results; \
+	fi
+
+check check-slow:
+	@$(MAKE) --no-print-directory all tools
+	$(VENV)/python -m pytest -m '$(if $(filter check,$@),not )slow' $(PYTEST_FLAGS)
+
+lint: $(SKELS) $(OUTPUT)/tests.h
+	clang-format --dry-run --Werror $(C_FILES)
+	printf '%s\n' $(filter-out progs/%,$(filter %.c,$(C_FILES))) | \
+		xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- $(ALL_CFLAGS)
+	clang-tidy --quiet $(wildcard progs/*.c) -- $(BPF_CFLAGS)
+	shellcheck $(SHELL_FILES)
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+
+bench:
+	@$(MAKE) --no-print-directory all tools
+	@scripts/python.sh bench $(BENCH)
+
+results:
+	@$(MAKE) --no-print-directory all tools
+	@scripts/python.sh studies $(KERNELS)
+
+# The tree keeps its layout, so that the tools find one another as they do here.
+install: all tools
+	install -d "$(LIBDIR)/build" "$(DESTDIR)$(PREFIX)/bin"
+	tar -c --exclude=__pycache__ COPYING README.md VERSION docs examples helpers prog_tests \
+		progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
+	install $(TEST_PROGS) "$(LIBDIR)"
+	install $(OUTPUT)/test_progs-static $(OUTPUT)/replay "$(LIBDIR)/build"
+	scripts/venv.sh "$(LIBDIR)/.venv" scripts/requirements.txt
+	ln -sf ../lib/tailcost/vmtest/vmtest.sh "$(DESTDIR)$(PREFIX)/bin/vmtest.sh"
+	ln -sf ../lib/tailcost/scripts/tailcost.sh "$(DESTDIR)$(PREFIX)/bin/tailcost"
+
+dist:
+	git archive --prefix=tailcost-$(VERSION)/ -o tailcost-$(VERSION).tar.gz HEAD
