@@ -14,7 +14,7 @@
  * Under -icount, duration is (repeat * n + overhead) / repeat, rounded down. That
  * is n exactly while the kernel's two clock reads take fewer instructions than this.
  */
-#define COUNT_REPEAT 400
+#define COUNT_REPEAT 200
 
 struct outcome {
 	__u32 retval;
