@@ -21,6 +21,7 @@ ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I. -I$(OUTPUT) \
 LIBBPF_CFLAGS ?= $(shell $(PKG_CONFIG) --cflags libbpf 2>/dev/null)
 LIBBPF_LIBS ?= $(shell $(PKG_CONFIG) --libs libbpf libelf zlib 2>/dev/null)
 LIBBPF_STATIC_LIBS ?= $(shell $(PKG_CONFIG) --static --libs libbpf libelf zlib 2>/dev/null)
+include runner/pcap.mk
 
 # v2 has no 32-bit jumps, which came in 5.1. For BPF, clang does not look for <asm/types.h>.
 BPF_CFLAGS = -g -O2 -Wall -Werror --target=bpf -mcpu=v2 $(LIBBPF_CFLAGS) \
@@ -102,7 +103,7 @@ $(OUTPUT)/%.o: %.c $(OUTPUT)/flags
 # -rdynamic gives the backtrace of a crash its names.
 $(TEST_PROGS): $(OBJS) $(OUTPUT)/objects
 	$(call msg,BINARY)
-	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -rdynamic $(OBJS) $(LIBBPF_LIBS) -o $@
+	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -rdynamic $(OBJS) $(LIBBPF_LIBS) $(PCAP_LDLIBS) -o $@
 
 $(OUTPUT)/test_progs-static: $(OBJS) $(OUTPUT)/objects
 	$(call msg,BINARY)

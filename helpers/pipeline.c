@@ -192,7 +192,7 @@ int pipeline__prove(const struct pipeline *p, const struct pipeline_counts *befo
 		fault = "a tail call fell through";
 	else if ((double)balanced(c) * ETH_DATA_LEN < bytes)
 		fault = "traffic went round the pipeline";
-	else if (!c->sampled || !has_sample_from_sender(p))
+	else if (bytes && (!c->sampled || !has_sample_from_sender(p)))
 		fault = "the sampler kept no packet of the sender's";
 	if (!fault)
 		return 0;

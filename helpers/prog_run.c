@@ -9,6 +9,9 @@
 #define TC_REPEAT 1000
 #define XDP_BATCH_NS 2000000 /* long, because the CPU has just slept through a grace period */
 #define MIN_WEIGHT 100
+#define MIN_SINGLE_RUNS 1000
+#define STRETCH 50 /* single runs between two looks at the scheduler */
+#define STRETCH_ATTEMPTS 20
 
 /*
  * Under -icount, duration is (repeat * n + overhead) / repeat, rounded down. That
@@ -119,6 +122,39 @@ int prog_run__batch(const struct prog_run *run, double *cost)
 	 * succeeds: that kernel looks for signals only when it has to reschedule.
 	 */
 	return err ?: preempted_since(before) ? -EAGAIN : 0;
+}
+
+static int time_stretch(const struct prog_run *run, size_t n, size_t from, size_t to, double *sum)
+{
+	long before = preemptions();
+	struct prog_run one = *run;
+	struct outcome out;
+	int err = 0;
+
+	for (*sum = 0; from < to && !err; from++) {
+		one.packet = run->packet + from % n;
+		err = checked_run(&one, 1, &out);
+		*sum += out.duration;
+	}
+	return err ?: preempted_since(before) ? -EAGAIN : 0;
+}
+
+/* A long capture outlasts a time slice, so only the stretch that was preempted is run again. */
+int prog_run__each(const struct prog_run *run, size_t n, double *cost)
+{
+	size_t runs = (MIN_SINGLE_RUNS + n - 1) / n * n, at;
+	int err = 0, attempt;
+	double sum;
+
+	*cost = 0;
+	for (at = 0; at < runs && !err; at += STRETCH) {
+		attempt = 0;
+		do
+			err = time_stretch(run, n, at, MIN(at + STRETCH, runs), &sum);
+		while (err == -EAGAIN && ++attempt < STRETCH_ATTEMPTS);
+		*cost += sum / (double)runs;
+	}
+	return err;
 }
 
 struct sampling prog_run__plan(bool xdp, double budget)

@@ -26,6 +26,12 @@ int prog_run__repeat(const struct prog_run *run, int repeat);
 /* Time one batch, as a sampler's batch(). A wrong return value is -EBADMSG, and is logged. */
 int prog_run__batch(const struct prog_run *run, double *cost);
 
+/*
+ * The mean time of single runs on n packets from run->packet on, in their order and
+ * over again if they are few. It includes a clock read, and is not a hot loop's time.
+ */
+int prog_run__each(const struct prog_run *run, size_t n, double *cost);
+
 /* The plan and the figure's labels that suit prog_run__batch() on this machine's clock. */
 struct sampling prog_run__plan(bool xdp, double budget);
 struct figure prog_run__figure(const char *test, bool xdp);

@@ -6,6 +6,8 @@
 
 /* Settings travel in the environment, so that they also work under upstream's runner. */
 #define SETTING_BUDGET "TAILCOST_BUDGET"
+#define SETTING_COUNTERS "TAILCOST_COUNTERS"
+#define SETTING_FRAMES "TAILCOST_FRAMES" /* the file that --packets makes of a capture */
 #define SETTING_PROBE "TAILCOST_PROBE"
 #define SETTING_PROG_TYPE "TAILCOST_PROG_TYPE"
 #define SETTING_RESULTS "TAILCOST_RESULTS"
@@ -16,6 +18,7 @@ struct settings {
 	bool xdp;      /* tailcall_cost uses XDP programs and not tc */
 	const char *
 		probe; /* "kprobe" or "fentry" for tailcall_traffic; NULL for the first that works */
+	unsigned int counters; /* a bit for each of counter_events[] */
 };
 
 /* Returns NULL, or what is wrong with a setting. */

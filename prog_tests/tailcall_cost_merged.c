@@ -5,10 +5,12 @@
  */
 #include <test_progs.h>
 
+#include "helpers/capture.h"
 #include "helpers/jit.h"
 #include "helpers/prog_run.h"
 #include "helpers/rules.h"
 #include "helpers/settings.h"
+#include "helpers/summary.h"
 #include "progs/tailcall_rules.h"
 #include "tailcall_cost_merged.skel.h"
 
@@ -55,7 +57,9 @@ static const struct experiment {
 struct merged_test {
 	const struct experiment *experiment;
 	size_t nr_forms;
+	char label[32];
 	struct packet packet;
+	struct capture *capture; /* takes the packet's place, if there is one */
 	struct tailcall_cost_merged *skel;
 	struct chain loaded[3]; /* one program is a chain without calls */
 	bool verified;
@@ -157,29 +161,62 @@ static int time_form(void *ctx, size_t idx, double *cost)
 		.weight = t->experiment->forms[idx].nr_rules + 15 * t->loaded[idx].nr_progs,
 	};
 
-	return prog_run__batch(&run, cost);
+	if (!t->capture)
+		return prog_run__batch(&run, cost);
+	run.packet = t->capture->frames;
+	return prog_run__each(&run, t->capture->nr_frames, cost);
+}
+
+static struct figure figure_of(const struct merged_test *t)
+{
+	struct figure figure = prog_run__figure(TEST, true);
+
+	/* A mean over single runs is finer than a nanosecond, and never an exact count. */
+	if (t->capture) {
+		figure.unit = "ns";
+		figure.resolution = 0;
+	}
+	return figure;
 }
 
 static void report(const struct merged_test *t, const struct samples *samples)
 {
-	struct figure figure = prog_run__figure(TEST, true);
+	struct figure figure = figure_of(t);
 	const struct experiment *e = t->experiment;
 	char name[48];
 	size_t i;
 
 	figure.name = name;
 	for (i = 0; i < t->nr_forms; i++) {
-		snprintf(name, sizeof(name), "%s/%s", e->subtest, e->forms[i].label);
+		snprintf(name, sizeof(name), "%s/%s", t->label, e->forms[i].label);
 		figure.jump = e->forms[i].slots ? t->jump : NULL;
 		figure.headline = e->forms[i].nr_rules > 1;
 		figure__report_case(figure, samples, i);
 	}
 	if (!e->difference)
 		return;
-	snprintf(name, sizeof(name), "%s/%s", e->subtest, e->difference);
+	snprintf(name, sizeof(name), "%s/%s", t->label, e->difference);
 	figure.jump = t->jump;
 	figure.headline = true;
 	figure__report_delta(figure, samples, 0, 1, e->divisor);
+}
+
+static void measure(struct merged_test *t, double budget)
+{
+	struct sampler sampler = {
+		.plan = prog_run__plan(true, budget),
+		.nr_cases = t->nr_forms,
+		.ctx = t,
+		.load = load,
+		.batch = time_form,
+		.unload = unload,
+	};
+	struct samples samples;
+
+	if (!prog_run__sample(&sampler, &samples))
+		return;
+	report(t, &samples);
+	samples__free(&samples);
 }
 
 static void run_experiment(const struct experiment *e, double budget)
@@ -189,20 +226,41 @@ static void run_experiment(const struct experiment *e, double budget)
 		.nr_forms = e->forms[2].prog ? 3 : 2,
 		.packet = packet__build(ordinary_flow),
 	};
-	struct sampler sampler = {
-		.plan = prog_run__plan(true, budget),
-		.nr_cases = t.nr_forms,
-		.ctx = &t,
-		.load = load,
-		.batch = time_form,
-		.unload = unload,
-	};
-	struct samples samples;
 
-	if (!prog_run__sample(&sampler, &samples))
+	snprintf(t.label, sizeof(t.label), "%s", e->subtest);
+	measure(&t, budget);
+}
+
+static bool choose_packets(struct merged_test *t)
+{
+	struct figure figure = figure_of(t);
+	int err = load(t);
+
+	if (!err) {
+		err = capture__keep_passing(t->capture, chain__fd(&t->loaded[0], 0));
+		unload(t);
+	}
+	if (!ASSERT_OK(err, "choose packets"))
+		return false;
+	figure__heading(&figure);
+	capture__describe(t->capture, TEST, t->label);
+	if (!t->capture->nr_frames)
+		summary__skip(TEST "/packets", "%s holds no packet that can be timed%s",
+			      t->capture->name,
+			      *t->capture->link_type ? ": capture on one Ethernet interface" : "");
+	return t->capture->nr_frames;
+}
+
+static void run_on_capture(const struct experiment *e, const char *frames, double budget)
+{
+	struct merged_test t = { .experiment = e, .nr_forms = 2, .capture = capture__open(frames) };
+
+	if (!ASSERT_OK_PTR(t.capture, "$" SETTING_FRAMES))
 		return;
-	report(&t, &samples);
-	samples__free(&samples);
+	snprintf(t.label, sizeof(t.label), "pcap_%06x/%s", t.capture->id >> 8, e->subtest);
+	if (choose_packets(&t))
+		measure(&t, budget);
+	capture__close(t.capture);
 }
 
 void serial_test_tailcall_cost_merged(void)
@@ -210,6 +268,8 @@ void serial_test_tailcall_cost_merged(void)
 	const size_t n = ARRAY_SIZE(experiments);
 	struct settings settings;
 	const char *problem = settings__read(&settings);
+	const char *frames = getenv(SETTING_FRAMES);
+	char name[32];
 	size_t i;
 
 	if (problem) {
@@ -219,4 +279,9 @@ void serial_test_tailcall_cost_merged(void)
 	for (i = 0; i < n; i++)
 		if (test__start_subtest(experiments[i].subtest))
 			run_experiment(&experiments[i], settings.budget / (double)n);
+	for (i = 0; i < n && frames; i++) {
+		snprintf(name, sizeof(name), "packets/%s", experiments[i].subtest);
+		if (experiments[i].forms[0].slots && test__start_subtest(name))
+			run_on_capture(&experiments[i], frames, settings.budget / (double)n);
+	}
 }

@@ -126,13 +126,16 @@ static int run_transfer(struct traffic_test *t, int entry, struct transfer *out)
 	struct bpf_prog_info info = {};
 	struct pipeline_counts before;
 	__u32 len = sizeof(info);
-	int err;
+	int sent, err;
 
 	err = veth_pair__attach(&t->pair, entry);
 	err = err ?: pipeline__count(&t->pipeline, &before);
-	err = err ?: iperf__transfer(&t->pair, transfer_bytes(t->instrument), &out->iperf);
-	err = err ?: pipeline__count(&t->pipeline, &out->counts);
-	err = err ?: pipeline__prove(&t->pipeline, &before, &out->counts, out->iperf.bytes);
+	if (err)
+		return err;
+	/* Look at the counts after a failure too: they may say why. */
+	sent = iperf__transfer(&t->pair, transfer_bytes(t->instrument), &out->iperf);
+	err = pipeline__count(&t->pipeline, &out->counts);
+	err = err ?: pipeline__prove(&t->pipeline, &before, &out->counts, out->iperf.bytes) ?: sent;
 	/* An entry serves one transfer, and the kernel charges it with the whole pipeline. */
 	err = err ?: bpf_obj_get_info_by_fd(entry, &info, &len);
 	out->runs = info.run_cnt;
@@ -155,7 +158,7 @@ static int measure_form(void *ctx, size_t form, double *value)
 	struct traffic_test *t = ctx;
 	int entry = pipeline__entry(&t->pipeline, form == MERGED, t->instrument == INNER_CLOCK);
 	struct poll_counts *polls = &t->polls[form][t->nr_loads];
-	struct transfer transfer;
+	struct transfer transfer = {};
 	int err = run_transfer(t, entry, &transfer);
 
 	if (err)

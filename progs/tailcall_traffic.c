@@ -20,6 +20,11 @@ static __always_inline int drop(void)
 	return XDP_DROP;
 }
 
+/*
+ * A call that falls through is counted, and the packet passes. The slots empty
+ * when the test is killed, and connections that could not close then would keep
+ * the namespaces alive for minutes.
+ */
 static __always_inline int call(struct xdp_md *ctx, const __u32 slot)
 {
 	struct pipeline_counts *c;
@@ -28,7 +33,7 @@ static __always_inline int call(struct xdp_md *ctx, const __u32 slot)
 	c = element(&counts, 0);
 	if (c)
 		c->lost++;
-	return XDP_ABORTED;
+	return XDP_PASS;
 }
 
 /* Keep the headers of one packet in SAMPLE_EVERY, in a ring that user space reads. */

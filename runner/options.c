@@ -7,6 +7,7 @@
 #include <sys/sysinfo.h>
 
 #include "helpers/settings.h"
+#include "pcap.h"
 #include "runner.h"
 
 #define MAX_WORKERS 4096
@@ -14,6 +15,8 @@
 
 enum {
 	OPT_BUDGET = 256,
+	OPT_COUNTERS,
+	OPT_PACKETS,
 	OPT_PRINT_JUMP,
 	OPT_PROBE,
 	OPT_PROG_TYPE,
@@ -22,6 +25,7 @@ enum {
 };
 
 struct options options;
+static const char *packets;
 const char *argp_program_version = "test_progs (tailcost) " TAILCOST_VERSION;
 
 static const char doc[] =
@@ -52,6 +56,11 @@ static const struct argp_option option_table[] = {
 	{ "results", OPT_RESULTS, "FILE", 0, "Keep the samples and the JIT's output for tailcost" },
 	{ "budget", OPT_BUDGET, "SECONDS", 0, "Sampling time for each timed test (default: 7)" },
 	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0, "Program type of tailcall_cost (default: tc)" },
+	{ "packets", OPT_PACKETS, "FILE", 0,
+	  "Also time tailcall_cost_merged on a pcap or pcapng capture" },
+	{ "counters", OPT_COUNTERS, "EVENTS", 0,
+	  "What tailcall_counters counts: any of cycles, instructions, branch-misses "
+	  "(the default) and task-clock" },
 	{ "probe", OPT_PROBE, "kprobe|fentry", 0,
 	  "How tailcall_traffic times veth_poll (default: the first that works)" },
 	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
@@ -132,6 +141,13 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		break;
 	case OPT_BUDGET:
 		return setenv(SETTING_BUDGET, arg, 1);
+	case OPT_COUNTERS:
+		return setenv(SETTING_COUNTERS, arg, 1);
+	case OPT_PACKETS:
+		if (packets)
+			errx(EXIT_SETUP, "--packets takes one capture; mergecap joins several");
+		packets = arg;
+		break;
 	case OPT_PROBE:
 		return setenv(SETTING_PROBE, arg, 1);
 	case OPT_PROG_TYPE:
@@ -169,6 +185,16 @@ static void export_selection(void)
 	free(text);
 }
 
+/* Figures from the built-in packet must not pass for the capture's. */
+static void export_packets(void)
+{
+	const struct selection *selection = &options.selection;
+
+	if (!selection->tests.given && !selection__has_test(selection, 0, "tailcall_cost_merged"))
+		errx(EXIT_SETUP, "--packets is for tailcall_cost_merged, which is not selected");
+	pcap__export(packets);
+}
+
 void options__parse(int argc, char **argv)
 {
 	const struct argp argp = { .options = option_table, .parser = parse_option, .doc = doc };
@@ -177,4 +203,6 @@ void options__parse(int argc, char **argv)
 	if (argp_parse(&argp, argc, argv, 0, NULL, NULL))
 		err(EXIT_SETUP, "cannot parse the arguments");
 	export_selection();
+	if (packets)
+		export_packets();
 }

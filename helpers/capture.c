@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <test_progs.h>
+
+#include "capture.h"
+#include "prog_run.h"
+#include "summary.h"
+
+#define TEXT(number) #number
+#define NUMBER(macro) TEXT(macro)
+
+static const char *const reasons[NR_OMISSIONS] = {
+	[OMIT_NOT_ETHERNET] = "not Ethernet",
+	[OMIT_TOO_LARGE] = "too large (over " NUMBER(ETH_FRAME_LEN) " bytes)",
+	[OMIT_NO_HEADERS] = "captured without all their headers",
+	[OMIT_TOO_MANY] = "after the first " NUMBER(CAPTURE_MAX_FRAMES) " usable",
+	[OMIT_DROPPED] = "dropped by a rule",
+};
+
+void capture__omit(struct capture *capture, enum omission why, unsigned long number)
+{
+	struct tally *tally = &capture->omitted[why];
+
+	if (tally->count < CAPTURE_NAMED)
+		tally->first[tally->count] = number;
+	tally->count++;
+}
+
+struct capture *capture__open(const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	struct capture *capture = MAP_FAILED;
+	struct stat st;
+
+	if (fd < 0)
+		return NULL;
+	errno = EBADMSG;
+	if (!fstat(fd, &st) && st.st_size == sizeof(*capture))
+		capture = mmap(NULL, sizeof(*capture), PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	close(fd);
+	return capture == MAP_FAILED ? NULL : capture;
+}
+
+void capture__close(struct capture *capture)
+{
+	if (capture)
+		munmap(capture, sizeof(*capture));
+}
+
+int capture__keep_passing(struct capture *capture, int prog_fd)
+{
+	size_t i, kept = 0;
+	long verdict;
+
+	for (i = 0; i < capture->nr_frames; i++) {
+		verdict = prog_run__once(prog_fd, &capture->frames[i]);
+		if (verdict == XDP_DROP) {
+			capture__omit(capture, OMIT_DROPPED, capture->numbers[i]);
+		} else if (verdict == XDP_PASS) {
+			capture->numbers[kept] = capture->numbers[i];
+			memmove(&capture->frames[kept++], &capture->frames[i],
+				sizeof(struct packet));
+		} else {
+			printf("packet %lu was neither passed nor dropped: %ld\n",
+			       capture->numbers[i], verdict);
+			return -EBADMSG;
+		}
+	}
+	capture->nr_frames = kept;
+	return 0;
+}
+
+static void describe_omission(const struct capture *capture, enum omission why, const char *test)
+{
+	const struct tally *tally = &capture->omitted[why];
+	char numbers[CAPTURE_NAMED * 24], link[48] = "";
+	size_t i, len = 0;
+
+	if (!tally->count)
+		return;
+	for (i = 0; i < MIN(tally->count, CAPTURE_NAMED); i++)
+		len += snprintf(numbers + len, sizeof(numbers) - len, "%s%lu", i ? ", " : "",
+				tally->first[i]);
+	if (why == OMIT_NOT_ETHERNET && *capture->link_type)
+		snprintf(link, sizeof(link), " but %s", capture->link_type);
+	summary__note(test, "  not timed: %lu %s%s: no. %s%s", tally->count, reasons[why], link,
+		      numbers, tally->count > CAPTURE_NAMED ? ", ..." : "");
+}
+
+void capture__describe(const struct capture *capture, const char *test, const char *label)
+{
+	const __be16 ipv4 = htons(ETH_P_IP);
+	size_t i, others = 0;
+	enum omission why;
+
+	summary__note(test, "%s: %zu of the %lu packets in %s are timed, one run at a time.", label,
+		      capture->nr_frames, capture->nr_packets, capture->name);
+	for (why = 0; why < NR_OMISSIONS; why++)
+		describe_omission(capture, why, test);
+	for (i = 0; i < capture->nr_frames; i++)
+		others += memcmp(capture->frames[i].bytes + 2L * ETH_ALEN, &ipv4, sizeof(ipv4)) !=
+			  0;
+	if (others)
+		summary__note(test,
+			      "  %zu of the timed are not untagged IPv4, and pass each ruleset "
+			      "before its first rule.",
+			      others);
+}

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Cycles, instructions and branch misses for each call of tailcall_cost's chains. */
+#include <linux/perf_event.h>
+#include <test_progs.h>
+
+#include "helpers/counter.h"
+#include "helpers/jit.h"
+#include "helpers/prog_run.h"
+#include "helpers/settings.h"
+#include "helpers/summary.h"
+#include "tailcall_cost.skel.h"
+
+#define TEST "tailcall_counters"
+#define REPEAT 1000
+
+/* What the system call and the loop add is the same for each length, so the first cancels it. */
+static const struct {
+	const char *label;
+	unsigned int length;
+} lengths[] = { { NULL, 0 }, { "per_call", MAX_TAIL_CALLS }, { "per_call_4", 4 } };
+
+struct counters_test {
+	const struct counter_event *event;
+	int counter;
+	const char *key, *jump;
+	struct packet packet;
+	struct tailcall_cost *skel;
+	struct chain chain;
+};
+
+static void unload(void *ctx)
+{
+	struct counters_test *t = ctx;
+
+	tailcall_cost__destroy(t->skel);
+}
+
+static int load(void *ctx)
+{
+	struct counters_test *t = ctx;
+	enum jump jump;
+	char stem[32];
+	int err;
+
+	t->skel = tailcall_cost__open();
+	if (!t->skel)
+		return -errno;
+	snprintf(stem, sizeof(stem), "tc_%s", t->key);
+	err = chain__select(&t->chain, t->skel->obj, stem);
+	err = err ?: tailcall_cost__load(t->skel);
+	err = err ?: chain__link_and_prove(&t->chain, t->skel->maps.slots);
+	if (!err && !t->jump) {
+		err = jit__jump(&t->chain, &jump);
+		t->jump = jump__name(jump);
+	}
+	if (err)
+		unload(t);
+	return err;
+}
+
+static int count_length(void *ctx, size_t idx, double *count)
+{
+	struct counters_test *t = ctx;
+	struct prog_run run = {
+		.fd = chain__fd(&t->chain, MAX_TAIL_CALLS - lengths[idx].length),
+		.packet = &t->packet,
+		.expect = MAX_TAIL_CALLS,
+	};
+	struct counter_reading start;
+	int err;
+
+	err = prog_run__repeat(&run, REPEAT / 10); /* warms the caches */
+	err = err ?: counter__read(t->counter, &start);
+	err = err ?: prog_run__repeat(&run, REPEAT);
+	err = err ?: counter__since(t->counter, &start, count);
+	if (!err)
+		*count /= REPEAT;
+	return err;
+}
+
+static void report(const struct counters_test *t, const struct samples *samples)
+{
+	char name[48];
+	struct figure figure = { .test = TEST,
+				 .name = name,
+				 .prog_type = "tc",
+				 .jump = t->jump,
+				 .unit = t->event->unit };
+	size_t i;
+
+	figure__heading(&figure);
+	for (i = 1; i < ARRAY_SIZE(lengths); i++) {
+		snprintf(name, sizeof(name), "%s/%s/%s", t->key, lengths[i].label, t->event->name);
+		figure.headline = lengths[i].length == MAX_TAIL_CALLS;
+		figure__report_delta(figure, samples, i, 0, lengths[i].length);
+	}
+}
+
+static void measure(struct counters_test *t, const char *key, double budget)
+{
+	struct sampler sampler = {
+		.plan = prog_run__plan(false, budget),
+		.nr_cases = ARRAY_SIZE(lengths),
+		.ctx = t,
+		.load = load,
+		.batch = count_length,
+		.unload = unload,
+	};
+	struct samples samples;
+
+	t->key = key;
+	t->jump = NULL;
+	if (!prog_run__sample(&sampler, &samples))
+		return;
+	report(t, &samples);
+	samples__free(&samples);
+}
+
+/* A hypervisor may offer a counter that never moves. A load alone makes every event happen. */
+static const char *counter_problem(struct counters_test *t)
+{
+	struct counter_reading start;
+	double count = 0;
+	int err;
+
+	if (t->event->type == PERF_TYPE_HARDWARE &&
+	    (t->counter == -ENOENT || t->counter == -EOPNOTSUPP || t->counter == -ENODEV))
+		return "the kernel finds no PMU that counts it, as is usual in a virtual machine";
+	if (t->counter == -ENOSYS)
+		return "the kernel was built without CONFIG_PERF_EVENTS";
+	if (t->counter == -EACCES || t->counter == -EPERM)
+		return "counting in the kernel needs CAP_PERFMON";
+
+	err = t->counter < 0 ? t->counter : counter__read(t->counter, &start);
+	tailcall_cost__destroy(tailcall_cost__open_and_load());
+	err = err ?: counter__since(t->counter, &start, &count);
+	if (err == -EAGAIN)
+		return "the PMU is in use, or this CPU of a hybrid processor has another";
+	return err ? strerror(-err) : count ? NULL : "the counter does not move";
+}
+
+static void count_event(const struct counter_event *event, double budget)
+{
+	struct counters_test t = {
+		.event = event,
+		.counter = counter__open(event),
+		.packet = packet__build(ordinary_flow),
+	};
+	const char *problem = counter_problem(&t);
+	char name[48];
+
+	snprintf(name, sizeof(name), TEST "/%s", event->name);
+	if (problem) {
+		summary__skip(name, "%s", problem);
+	} else {
+		measure(&t, "static", budget / 2);
+		measure(&t, "dynamic", budget / 2);
+	}
+	if (t.counter >= 0)
+		close(t.counter);
+}
+
+void serial_test_tailcall_counters(void)
+{
+	struct settings settings;
+	const char *problem = settings__read(&settings);
+	unsigned int i;
+
+	if (problem) {
+		PRINT_FAIL("%s\n", problem);
+		return;
+	}
+	for (i = 0; i < NR_COUNTER_EVENTS; i++)
+		if (settings.counters & 1U << i && test__start_subtest(counter_events[i].name))
+			count_event(&counter_events[i],
+				    settings.budget / __builtin_popcount(settings.counters));
+}
