@@ -6,7 +6,7 @@ import os
 import pytest
 from hypothesis import settings
 
-from support import OUTPUT, run
+from support import OUTPUT, run, test_progs, vmtest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -20,4 +20,25 @@ os.environ["MAKEFLAGS"] = ""
 
 @pytest.fixture(scope="session", autouse=True)
 def _built():
-    run("make", "-s", f"-j{os.cpu_count()}", *([f"O={OUTPUT}"] if OUTPUT else []), "all", "static")
+    run("make", "-s", f"-j{os.cpu_count()}", *([f"O={OUTPUT}"] if OUTPUT else []), "all", "tools")
+
+
+@pytest.fixture(scope="session")
+def host(tmp_path_factory):
+    """The three first tests on this machine's kernel: the process, with its results file."""
+    path = tmp_path_factory.mktemp("host") / "host.jsonl"
+    tests = "tailcall_cost,tailcall_cost_merged,tailcall_limit"
+    done = test_progs("-a", tests, "--budget", "1", "--results", path)
+    done.results = path
+    return done
+
+
+@pytest.fixture(scope="session")
+def matrix(tmp_path_factory):
+    """Four of Debian's kernels with and without retpolines: the process, with its folder."""
+    folder = tmp_path_factory.mktemp("matrix")
+    kernels = [word for series in ("5.10", "6.1", "6.12", "7.3") for word in ("-k", f"v{series}")]
+    done = vmtest(*kernels, "--retpoline", "on,off", "--accel", "tcg", "-o", folder)
+    done.results = folder
+    done.file = lambda series, mode: next(folder.glob(f"{series}.*retpoline-{mode}.jsonl"))
+    return done

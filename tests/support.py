@@ -5,7 +5,9 @@ import csv
 import io
 import json
 import os
+import shutil
 import subprocess
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -61,3 +63,28 @@ def write_records(path, items):
 
 def rows(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
+
+
+def sample(name="6.12"):
+    """The records of a results file that a real guest wrote."""
+    return records(DATA / f"format-1/{name}.jsonl")
+
+
+def copy_of_the_tree(folder):
+    """The checkout's sources as they are now, without anything that was built."""
+    ignored = shutil.ignore_patterns(".*", "build", "results", "test_progs", "__pycache__")
+    return Path(shutil.copytree(ROOT, folder / "tree", symlinks=True, ignore=ignored))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text, f"{path} no longer holds {old!r}"
+    path.write_text(text.replace(old, new))
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the wait timed out"
+        time.sleep(0.05)
+    return result

@@ -91,7 +91,7 @@ def _configure(state: Path, suite: str, uri: str) -> None:
     (state / "apt.conf").write_text(
         "".join(f"#clear {name};\n" for name in cleared)
         + "".join(f'{name} "{value}";\n' for name, value in settings.items())
-        + 'Acquire::IndexTargets::deb::Packages::MetaKey '
+        + "Acquire::IndexTargets::deb::Packages::MetaKey "
         + '"$(COMPONENT)/binary-$(ARCHITECTURE)/Packages";\n'
     )
 

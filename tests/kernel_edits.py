@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Changes to the JIT of Linux 5.10, as pairs of old and new text."""
+
+import difflib
+
+from vmtest.source import JIT
+
+DIRECT_SITE = "\tpoke->tailcall_bypass = ip + (prog - start);\n"
+
+HARMLESS = (DIRECT_SITE, f"\t/* Nothing new. */\n{DIRECT_SITE}")
+# Many, since one more instruction need not be slower.
+SLOW = (DIRECT_SITE, "\tEMIT2(0xF3, 0x90); /* pause */\n" * 8 + DIRECT_SITE)
+WRONG_LIMIT = ("EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT);", "EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT + 2);")
+NO_COMPILE = (DIRECT_SITE, f"\tundeclared++;\n{DIRECT_SITE}")
+
+
+def as_diff(text, change):
+    assert change[0] in text
+    sides = (side.splitlines(keepends=True) for side in (text, text.replace(*change)))
+    return "".join(difflib.unified_diff(*sides, f"a/{JIT}", f"b/{JIT}"))

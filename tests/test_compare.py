@@ -1,0 +1,104 @@
+# SPDX-License-Identifier: GPL-2.0
+"""tailcost compare."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from captures import with_code, without_code
+from support import DATA, rows, sample, tailcost, write_records
+from tailcost import arguments
+
+OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
+IN_TURN, AFTERWARDS = range(1, 20, 2), range(30, 40)
+
+
+def native_runs(path, medians, minutes=range(0, 20, 2), unit="ns", **facts):
+    found = []
+    for median, minute in zip(medians, minutes, strict=False):
+        date = f"2026-01-01T00:{minute:02}:00Z"
+        found.append(sample()[0] | {"clock": "real", "date": date, "cpu": "One"} | facts)
+        values = [median + n / 1000 for n in range(-50, 51)]
+        found.append(sample()[1] | {"source": "native", "unit": unit, "values": values})
+        found.append({"type": "end"})
+    return write_records(path, found)
+
+
+@pytest.mark.parametrize(
+    ("medians", "options", "verdict"),
+    [
+        ([12, 12.1, 11.9], {"minutes": IN_TURN}, "slower"),
+        ([8, 8.1, 7.9], {"minutes": IN_TURN}, "faster"),
+        ([10.2, 10.3, 10.25], {"minutes": IN_TURN}, "same"),
+        ([8, 12, 16], {"minutes": IN_TURN}, "unsure"),
+        ([20], {"minutes": IN_TURN}, "unsure"),
+        ([12, 12.1, 11.9], {"minutes": AFTERWARDS}, "unsure"),
+    ],
+)
+def test_a_run_is_one_sample(tmp_path, medians, options, verdict):
+    a = native_runs(tmp_path / "a", [10, 10.1, 9.9, 10])
+    b = native_runs(tmp_path / "b", medians, **options)
+    (row,) = rows(tailcost("compare", "--csv", a, b, status=int(verdict == "slower")).stdout)
+    assert (row["source"], row["verdict"]) == ("native", verdict)
+    assert float(row["change_pct"]) == pytest.approx(
+        10 * sum(medians) / len(medians) - 100, abs=0.01
+    )
+
+
+def test_less_throughput_is_slower(tmp_path):
+    a = native_runs(tmp_path / "a", [10, 10.1, 9.9], unit="Gbit/s")
+    b = native_runs(tmp_path / "b", [8, 8.1, 7.9], AFTERWARDS, unit="Gbit/s")
+    assert "slower" in tailcost("compare", "--any-order", a, b, status=1).stdout
+
+
+def test_the_papers_cores(tmp_path):
+    a = native_runs(tmp_path / "a", [30, 30.1, 29.9])
+    b = native_runs(tmp_path / "b", [10, 10.1, 9.9], IN_TURN)
+    output = tailcost("compare", "--pps", "754M", "--calls", "4", a, b).stdout
+    assert re.search(r"faster +-60\.32", output)
+
+
+@given(st.integers(1, 10**5), st.sampled_from(["{}k", "{} Kpps", "{}e3", "{:,},000", "{}000"]))
+def test_rates_as_people_type_them(thousands, form):
+    assert arguments.rate(form.format(thousands)) == 1000 * thousands
+
+
+def test_warnings(tmp_path):
+    a = native_runs(tmp_path / "a", [10])
+    b = native_runs(tmp_path / "b", [10], cpu="Two", mitigations={"spectre_v2": "Vulnerable"})
+    output = tailcost("compare", a, b).stdout
+    assert re.search("Warning: .*One.*Two", output)
+    assert re.search("Warning: .*mitigations: spectre_v2", output)
+
+
+def test_sources_are_never_mixed(tmp_path):
+    done = tailcost("compare", native_runs(tmp_path / "a", [10]), NEW, status=2)
+    assert "no figure of one source in common" in done.stderr
+
+
+def test_slow_code_is_found_by_replay(tmp_path):
+    slow = with_code(tmp_path / "slow", "f390" * 7)
+    output = tailcost("compare", "--budget=0.5", NEW, slow, status=1).stdout
+    assert re.search(r"static/per_call +17 +17 +~ +same", output)
+    assert re.search(r"static/per_call .*\] +slower", output)
+    assert max(len(line) for line in output.splitlines()) <= 75
+
+
+def test_counts_decide_only_without_a_time(tmp_path):
+    def verdict(*words):
+        found = rows(tailcost("compare", "--csv", "--budget=0.1", *words, status=None).stdout)
+        return next(row["verdict"] for row in found if row["source"] == "insns")
+
+    assert verdict(OLD, NEW) == "unsure"
+    assert verdict(OLD, NEW, "--no-replay") == "slower"
+    assert verdict(OLD, without_code(tmp_path / "r")) == "slower"
+
+
+def test_broken_code_is_an_error(tmp_path):
+    assert "faults" in tailcost("compare", NEW, with_code(tmp_path / "r", "0f0b"), status=2).stderr
+
+
+def test_a_side_with_several_kernels_is_refused():
+    assert "Give one of them" in tailcost("compare", DATA / "format-1", NEW, status=2).stderr

@@ -1,0 +1,105 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Patches as people save them, and the copies of a tree that they are applied to."""
+
+from email.message import EmailMessage
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernel_edits import as_diff
+from support import run
+from vmtest import kconfig, patches
+from vmtest.errors import VmtestError
+from vmtest.source import JIT, Commit, Folder
+
+TEXT = "".join(f"\tline {n};\n" for n in range(20))
+FIRST, SECOND = ("line 3;", "line three;"), ("line three;", "line III é;")
+SEPARATOR = b"From mboxrd@z Thu Jan  1 00:00:00 1970\n"
+
+
+def mail(subject, body, encoding="8bit"):
+    message = EmailMessage()
+    message["From"], message["Subject"] = "dev@example.org", subject
+    message.set_content(f"The reason.\n---\n{body}-- \n2.39.0\n", cte=encoding)
+    return message.as_bytes()
+
+
+def make_tree(folder):
+    (folder / JIT).parent.mkdir(parents=True)
+    (folder / JIT).write_text(TEXT)
+    return folder
+
+
+def apply(tree, data):
+    (tree / "saved").write_bytes(data)
+    for patch in patches.read([tree / "saved"]):
+        patch.apply(tree)
+    return (tree / JIT).read_text()
+
+
+@given(
+    order=st.permutations(range(4)),
+    encoding=st.sampled_from(["8bit", "quoted-printable", "base64"]),
+    line_end=st.sampled_from([b"\n", b"\r\n"]),
+    mark=st.sampled_from([b"", b"\xef\xbb\xbf"]),
+)
+def test_a_thread_from_a_list(tmp_path_factory, order, encoding, line_end, mark):
+    thread = [
+        mail("[PATCH bpf 0/2] cover", ""),
+        mail("[PATCH bpf 1/2] one", as_diff(TEXT, FIRST), encoding),
+        mail("[PATCH bpf 2/2] two", as_diff(TEXT.replace(*FIRST), SECOND), encoding),
+        mail("Re: [PATCH bpf 1/2] one", as_diff(TEXT, ("line 9", "a suggestion"))),
+    ]
+    data = mark + b"".join(SEPARATOR + thread[n] + b"\n" for n in order).replace(b"\n", line_end)
+    tree = make_tree(tmp_path_factory.mktemp("tree"))
+    assert apply(tree, data) == TEXT.replace(*FIRST).replace(*SECOND)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [str.encode, lambda d: d.replace("\n", "\r\n").encode(), lambda d: mail("x", d)],
+)
+def test_one_patch(tmp_path, saved):
+    assert apply(make_tree(tmp_path), saved(as_diff(TEXT, FIRST))) == TEXT.replace(*FIRST)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (as_diff(TEXT.replace(*FIRST), SECOND), f"{JIT}: Hunk #1 FAILED"),
+        (as_diff(TEXT.replace(*FIRST), FIRST[::-1]), "already applied"),
+        (as_diff(TEXT, FIRST).replace("net/", "gone/"), "gone/bpf_jit_comp.c: no such file"),
+        ("hello\n", "holds no unified diff"),
+    ],
+)
+def test_refusals(tmp_path, data, words):
+    with pytest.raises(VmtestError, match=words):
+        apply(make_tree(tmp_path), data.encode())
+    assert (tmp_path / JIT).read_text() == TEXT
+
+
+@given(
+    st.dictionaries(st.from_regex(r"CONFIG_[A-Z0-9_]+", fullmatch=True), st.sampled_from("ynm1"))
+)
+def test_config_round_trip(config):
+    assert kconfig.parse(kconfig.render(config).replace("\n", " \r\n"), "x") == config
+
+
+def test_copies_follow_the_source_and_leave_it_alone(tmp_path):
+    tree, copy = make_tree(tmp_path / "linux"), tmp_path / "workspace/src"
+    copy.mkdir(parents=True)
+    git = ["git", "-C", tree, "-c", "user.name=test", "-c", "user.email=test@example.org"]
+    for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "one"]):
+        run(*git, *step)
+    (tree / JIT).write_text("dirty\n")
+    (tree / "stale.o").touch()
+    before = Folder(tree, "").fingerprint(), (tree / ".git/index").read_bytes()
+
+    for source, text in [(Folder(tree, ""), "dirty\n"), (Commit(tree, "HEAD"), TEXT)] * 2:
+        (copy / "left-by-a-patch.c").touch()
+        source.copy_to(copy)
+        assert {path.name: path.read_text() for path in copy.rglob("*.*")} == {
+            "bpf_jit_comp.c": text
+        }
+    assert (Folder(tree, "").fingerprint(), (tree / ".git/index").read_bytes()) == before
