@@ -44,6 +44,9 @@ class Figure:
         return self.row.source == "insns"
 
 
+ByCase = dict[str, Figure]
+
+
 def _figure(series: list[Samples], cpu: str) -> Figure:
     first = series[0]
     if first.source == "insns":

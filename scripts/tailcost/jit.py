@@ -23,6 +23,10 @@ class Pair:
     mark: str
     b: Line
 
+    @property
+    def cells(self) -> tuple[str, str, str, str]:
+        return self.a.text, self.mark, self.b.text, self.b.job or self.a.job
+
 
 def _matcher(a: Sequence[Line], b: Sequence[Line]) -> SequenceMatcher[str]:
     return SequenceMatcher(None, [x.text for x in a], [x.text for x in b], autojunk=False)
@@ -37,8 +41,7 @@ def pairs(a: Sequence[Line], b: Sequence[Line]) -> Iterator[Pair]:
 
 
 def _print_side_by_side(a: Sequence[Line], b: Sequence[Line]) -> None:
-    rows = [(p.a.text, p.mark, p.b.text, p.b.job or p.a.job) for p in pairs(a, b)]
-    output.table(("A", "", "B", "job"), rows)
+    output.table(("A", "", "B", "job"), (pair.cells for pair in pairs(a, b)))
 
 
 def _print_unified(a: Sequence[Line], b: Sequence[Line]) -> None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tailcost.figures import Figure, of_runs
 from tailcost.records import Capture, Facts, Samples, Source
 from tailcost.results import Run
 
@@ -22,6 +23,10 @@ class Subject:
     def captures(self) -> dict[str, Capture]:
         """By key. Two runs' captures differ only in their addresses."""
         return {capture.key: capture for run in self.runs for capture in run.all(Capture)}
+
+    @property
+    def figures(self) -> list[Figure]:
+        return of_runs(self.runs)
 
     def cpu(self, source: Source) -> str:
         having = (run for run in self.runs if any(s.source == source for s in run.all(Samples)))

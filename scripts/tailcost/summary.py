@@ -5,16 +5,15 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tailcost import figures, output
-from tailcost.figures import COST_TEST, KEYS, Figure
+from tailcost.figures import COST_TEST, KEYS, ByCase, Figure
 from tailcost.records import Note
 from tailcost.subject import Subject
 
 SUMMARIES = ("per_call", "per_call_4")
+HEADINGS = ("kernel", "key", "jump", ">insns", *(f">{name}" for name in SUMMARIES))
 LEGEND = """\
 insns: instructions per call, counted under QEMU. per_call: over a chain of 33;
 per_call_4: over a chain of 4. ± covers the 95% interval. The caches are hot."""
-
-ByCase = dict[str, Figure]
 
 
 def _time(figure: Figure | None) -> str:
@@ -39,13 +38,13 @@ def _rows(subject: Subject, times: ByCase, counts: ByCase) -> list[list[str]]:
     return [[name, *row] for name, row in zip(names, rows, strict=False)]
 
 
-def _tables(subjects: Sequence[Subject]) -> dict[str, list[list[str]]]:
+def tables(subjects: Sequence[Subject]) -> dict[str, list[list[str]]]:
     """Times share a table only if they have one source and one CPU."""
-    tables: dict[str, list[list[str]]] = defaultdict(list)
+    by_title: dict[str, list[list[str]]] = defaultdict(list)
     for subject in subjects:
         times: dict[tuple[str, str], ByCase] = defaultdict(dict)
         counts: dict[str, ByCase] = defaultdict(dict)
-        for figure in figures.of_runs(subject.runs):
+        for figure in subject.figures:
             row = figure.row
             if row.test == COST_TEST and figure.is_count:
                 counts[row.prog_type][row.case] = figure
@@ -56,21 +55,21 @@ def _tables(subjects: Sequence[Subject]) -> dict[str, list[list[str]]]:
             times[prog_type, "not timed"] = {}
         for (prog_type, origin), by_case in times.items():
             title = f"The cost of one tail call ({prog_type}; {origin})"
-            tables[title] += _rows(subject, by_case, counts[prog_type])
-    return tables
+            by_title[title] += _rows(subject, by_case, counts[prog_type])
+    return by_title
 
 
 def print_summary(subjects: Sequence[Subject]) -> bool:
     """False if the runs hold no cost to show."""
-    tables = _tables(subjects)
-    for title, rows in tables.items():
+    by_title = tables(subjects)
+    for title, rows in by_title.items():
         output.line(title)
-        output.table(("kernel", "key", "jump", ">insns", *(f">{name}" for name in SUMMARIES)), rows)
+        output.table(HEADINGS, rows)
         output.line()
     for subject in subjects:
         notes = (note for run in subject.runs for note in run.all(Note) if note.test == "replay")
         for text in dict.fromkeys(note.text for note in notes):
             output.line(f"{subject.name}: {text}")
-    if tables:
+    if by_title:
         print(LEGEND)
-    return bool(tables)
+    return bool(by_title)

@@ -33,7 +33,7 @@ def _bounds(change: Change) -> list[float | None]:
 
 
 def _percent(value: float | None) -> str:
-    return "?" if value is None else f"{value:+.1f}%"
+    return "?" if value is None else f"{value:+.{int(abs(value) < 100)}f}%"
 
 
 def _cells(change: Change, load: Load | None) -> list[str]:

@@ -1,0 +1,150 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The sections on rulesets, traffic, the alternatives to tail calls, and single runs."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from tailcost import output
+from tailcost.figures import ByCase, Figure
+from tailcost.records import Histogram
+from tailcost.report import panels, plots
+from tailcost.report.panels import Origin, Panel, Section, Table, cell
+from tailcost.subject import Subject
+
+FORMS = ("chain", "merged")
+QUANTILES = ("median", "p90", "p99", "stddev", "mean")
+INSTRUMENTS = {
+    "throughput": "throughput",
+    "run_time": "time a packet, from the kernel's run-time stats",
+    "veth_poll": "time in veth_poll",
+}
+
+
+def _stems(cases: Iterable[str], suffix: str) -> list[str]:
+    return list(dict.fromkeys(c.removesuffix(suffix) for c in cases if c.endswith(suffix)))
+
+
+def _side_by_side(
+    origin: Origin, by_subject: Mapping[Subject, ByCase], suffix: str, third: str, title: str
+) -> Iterator[Panel]:
+    """A panel for each shape, from the cases SHAPE/FORM + suffix. The table adds a third form."""
+    for shape in _stems(itertools.chain(*by_subject.values()), f"/chain{suffix}"):
+        rows = {
+            subject.name: [by_case.get(f"{shape}/{form}{suffix}") for form in (*FORMS, third)]
+            for subject, by_case in by_subject.items()
+            if f"{shape}/chain{suffix}" in by_case
+        }
+        unit = panels.unit(row[0] for row in rows.values())
+        groups = {form: [row[n] for row in rows.values()] for n, form in enumerate(FORMS)}
+        table = Table(
+            ["kernel", "jump", *(f">{form}, {unit}" for form in (*FORMS, third))],
+            [[name, row[0].jump if row[0] else "", *map(cell, row)] for name, row in rows.items()],
+        )
+        yield Panel(
+            f"{shape}: {title}", origin.caption, plots.bars(list(rows), groups, unit), table
+        )
+
+
+def _histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
+    """The cases with one first word share a plot. Several runs' counts add up."""
+    groups: dict[tuple[str, Origin, str], dict[str, Counter[tuple[float, float]]]]
+    groups = defaultdict(lambda: defaultdict(Counter))
+    for run in subject.runs:
+        for each in (each for each in run.all(Histogram) if each.test == test):
+            origin = Origin(each.prog_type, each.source, run.cpu(each.source))
+            bins = dict(zip(itertools.pairwise(each.edges), each.counts, strict=True))
+            groups[each.case.split("/")[0], origin, each.unit][each.case] += Counter(bins)
+    for (word, origin, unit), series in groups.items():
+        caption = f"{subject.name}; {origin.label}. The {what} of all loads."
+        yield Panel(
+            f"{word}: histogram", caption, plots.histograms(series, unit, what), None, subject.name
+        )
+
+
+def _merged(subjects: Sequence[Subject]) -> Iterator[Panel]:
+    for origin, by_subject in panels.of_test(subjects, "tailcall_cost_merged").items():
+        yield from _side_by_side(origin, by_subject, "", "per_call", "one run")
+
+
+def _traffic(subjects: Sequence[Subject]) -> Iterator[Panel]:
+    for origin, by_subject in panels.of_test(subjects, "tailcall_traffic").items():
+        for name, title in INSTRUMENTS.items():
+            yield from _side_by_side(origin, by_subject, f"/{name}", "difference", title)
+
+
+def _rate(figure: Figure) -> str:
+    if figure.row.unit != "ns" or figure.value <= 0:
+        return "-"
+    low, high = figure.interval or (0, 0)
+    bounds = output.interval((1000 / high, 1000 / low) if low > 0 else None)
+    return f"{output.number(1000 / figure.value)} {bounds}"
+
+
+def _dispatch(subjects: Sequence[Subject]) -> Iterator[Panel]:
+    for origin, by_subject in panels.of_test(subjects, "tailcall_dispatch").items():
+        for subject, by_case in by_subject.items():
+            unit = panels.unit(by_case.values())
+            rows = [
+                [case, whole.jump, _rate(whole), cell(whole), cell(by_case.get(f"{case}/added"))]
+                for case, whole in by_case.items()
+                if not case.endswith("/added")
+            ]
+            headings = "programs/way", "jump", ">Mpps", f">whole run, {unit}", f">added, {unit}"
+            yield Panel(subject.name, origin.caption, None, Table(headings, rows), subject.name)
+
+
+def _spread(subjects: Sequence[Subject]) -> Iterator[Panel]:
+    for origin, by_subject in panels.of_test(subjects, "tailcall_spread").items():
+        for subject, by_case in by_subject.items():
+            unit = panels.unit(by_case.values())
+            rows = [
+                [series, *(cell(by_case.get(f"{series}/{name}")) for name in QUANTILES)]
+                for series in _stems(by_case, "/median")
+            ]
+            table = Table(["series", *(f">{name}, {unit}" for name in QUANTILES)], rows)
+            step = by_case.get("clock/step")
+            clock = f" The clock moves in steps of {step.value:g} {unit}." if step else ""
+            yield Panel(subject.name, origin.caption + clock, None, table, subject.name)
+    for subject in subjects:
+        yield from _histograms(subject, "tailcall_spread", "runs")
+
+
+def sections(subjects: Sequence[Subject]) -> list[Section]:
+    return [
+        Section(
+            "merged",
+            "A chain beside the same rules merged",
+            "XDP rulesets, as in Joly and Serman (2020). 20x1 is 20 rulesets of one rule, and "
+            "2x300 is two of 300. per_call is the difference over the number of tail calls.",
+            list(_merged(subjects)),
+        ),
+        Section(
+            "traffic",
+            "Under TCP traffic",
+            "A sampler, the rulesets and a load balancer on a veth, under iperf3. The difference "
+            "is chain less merged, load by load. The throughput does not predict a NIC's.",
+            list(_traffic(subjects)),
+        ),
+        Section(
+            "polls",
+            "Single calls of veth_poll",
+            "A poll handles up to 64 packets, and hands them to the network stack.",
+            [p for each in subjects for p in _histograms(each, "tailcall_traffic", "polls")],
+        ),
+        Section(
+            "dispatch",
+            "Other ways to join XDP programs",
+            "Programs that pass a packet, then one that drops it; “added” is against that one "
+            "alone. The model_ rows model the chain call map, which Linux never had. A run has "
+            "no driver in it, so no NIC would show these rates.",
+            list(_dispatch(subjects)),
+        ),
+        Section(
+            "spread",
+            "Single runs",
+            "Each figure includes the clock's own cost and spread, which KEY/clock shows. "
+            "slow_1_in_50 is a control that is slow on purpose.",
+            list(_spread(subjects)),
+        ),
+    ]
