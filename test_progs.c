@@ -87,8 +87,11 @@ static int print_jump(void)
 	struct tailcall_cost *skel = tailcall_cost__open();
 	struct chain chain;
 	enum jump jump;
-	int error = skel ? chain__select(&chain, skel->obj, "tc_dynamic") : -errno;
+	int error;
 
+	if (!skel)
+		err(EXIT_SETUP, "cannot open the programs");
+	error = chain__select(&chain, skel->obj, "tc_dynamic");
 	/* One hop will do, and loading is slow under emulation. */
 	while (!error && chain.nr_progs > 2)
 		bpf_program__set_autoload(chain.progs[--chain.nr_progs], false);

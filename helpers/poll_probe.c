@@ -107,7 +107,7 @@ void poll_probe__report(struct figure figure, const struct poll_counts *transfer
 			histogram__add(&histogram, 1U << bin, transfers[i].bins[bin]);
 	}
 	printf("%s: %llu polls held %llu packets\n", figure.name, below + above, packets);
-	if (!figure__source(&figure))
+	if (!n || !figure__source(&figure))
 		return;
 	report_side(figure, "below_16us", 0, transfers, n);
 	report_side(figure, "above_16us", 1, transfers, n);

@@ -8,6 +8,7 @@
 
 #define TC_REPEAT 1000
 #define XDP_BATCH_NS 2000000 /* long, because the CPU has just slept through a grace period */
+#define XDP_MIN_BATCH_NS (XDP_BATCH_NS / 16)
 #define MIN_WEIGHT 100
 #define MIN_SINGLE_RUNS 1000
 #define STRETCH 50 /* single runs between two looks at the scheduler */
@@ -105,6 +106,21 @@ static int time_by_duration(const struct prog_run *run, int repeat, double *cost
 	return err;
 }
 
+/* On a busy CPU a time slice is shorter than a full batch. Such a CPU has not slept either. */
+static int time_xdp(const struct prog_run *run, double *cost)
+{
+	int span, err;
+	long before;
+
+	for (span = XDP_BATCH_NS; span >= XDP_MIN_BATCH_NS; span /= 4) {
+		before = preemptions();
+		err = time_by_duration(run, span / (int)MAX(run->weight, MIN_WEIGHT), cost);
+		if (err || !preempted_since(before))
+			return err;
+	}
+	return -EAGAIN;
+}
+
 int prog_run__batch(const struct prog_run *run, double *cost)
 {
 	long before = preemptions();
@@ -113,9 +129,8 @@ int prog_run__batch(const struct prog_run *run, double *cost)
 	if (machine__clock() != CLOCK_KIND_REAL)
 		return time_by_duration(run, COUNT_REPEAT, cost);
 	if (run->xdp)
-		err = time_by_duration(run, XDP_BATCH_NS / (int)MAX(run->weight, MIN_WEIGHT), cost);
-	else
-		err = time_by_wall_clock(run, cost);
+		return time_xdp(run, cost);
+	err = time_by_wall_clock(run, cost);
 
 	/*
 	 * This also catches 4.19, where a signal ends the loop early and the call

@@ -16,8 +16,8 @@
 struct settings {
 	double budget; /* seconds of sampling for each timed test */
 	bool xdp;      /* tailcall_cost uses XDP programs and not tc */
-	const char *
-		probe; /* "kprobe" or "fentry" for tailcall_traffic; NULL for the first that works */
+	/* "kprobe" or "fentry" for tailcall_traffic; NULL for the first that works */
+	const char *probe;
 	unsigned int counters; /* a bit for each of counter_events[] */
 };
 

@@ -99,7 +99,7 @@ static int load_dispatcher(struct joined *j, size_t size)
 	j->stubs[size] = stubs;
 	j->extensions[size] = stubs ? tailcall_dispatch_ext__open() : NULL;
 	if (!j->extensions[size])
-		return -errno;
+		return -ENOMEM;
 	stubs->rodata->first_stage = first_stage(size);
 	for (n = 0; n < NR_STAGES; n++)
 		stubs->rodata->go_on[n] = 1U << XDP_PASS;
