@@ -3,10 +3,13 @@
 
 PREFIX ?= /usr/local
 LIBDIR = $(DESTDIR)$(PREFIX)/lib/tailcost
+# For make results: the kernels that Debian lacks, and what the page is to say of their origin.
+KERNELS ?= build:v4.19 build:v5.4 build:v5.5
+MARK ?=
 VENV := .venv/bin
 FIRST_TESTS := tailcall_cost,tailcall_cost_merged,tailcall_limit
 C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner helpers prog_tests progs scripts/* tests))
-SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/*/*.sh scripts/*/*/*.sh vmtest/*.sh tests/*.sh)
+SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/fleet/roles/*/files/*.sh vmtest/*.sh tests/*.sh)
 
 # Tells the Python tools where O= put the programs that they run.
 export TAILCOST_OUTPUT := $(if $(O),$(OUTPUT),$(TAILCOST_OUTPUT))
@@ -60,6 +63,8 @@ lint: $(SKELS) $(OUTPUT)/tests.h
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
+	$(VENV)/mypy scripts/fleet/roles/tailcost/filter_plugins
+	PATH=$(abspath $(VENV)):$$PATH ansible-lint --offline --strict --profile=production scripts/fleet
 
 bench:
 	@$(MAKE) --no-print-directory all tools
@@ -67,7 +72,7 @@ bench:
 
 results:
 	@$(MAKE) --no-print-directory all tools
-	@scripts/python.sh studies $(KERNELS)
+	@scripts/python.sh studies $(call quote,$(MARK)) $(KERNELS)
 
 # The tree keeps its layout, so that the tools find one another as they do here.
 install: all tools

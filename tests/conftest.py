@@ -2,6 +2,7 @@
 """What holds for every test."""
 
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -16,6 +17,8 @@ os.environ["TAILCOST_MAINLINE_MIRROR"] = "http://127.0.0.1:9/mainline"
 os.environ["TAILCOST_KERNEL_ORG_MIRROR"] = "http://127.0.0.1:9/kernel"
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 os.environ["MAKEFLAGS"] = ""
+# A shell's background job ignores SIGINT, and would pass that on to the commands under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)

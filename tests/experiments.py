@@ -2,15 +2,12 @@
 """For the tests of the experiments: one guest run, altered builds, and helpers as a library."""
 
 import ctypes
-import shutil
 import statistics
 import tempfile
 from functools import cache
 from pathlib import Path
 
-from support import ROOT, records, run, vmtest
-
-SOURCES = ("helpers", "prog_tests", "progs", "runner")
+from support import copy_of_the_tree, edit, records, run, vmtest
 
 
 @cache
@@ -51,15 +48,9 @@ def median(figure):
 
 def altered_build(edits, *arguments):
     """Make a copy of the suite with each (file, old, new) applied, and return its folder."""
-    tree = new_folder()
-    for name in SOURCES:
-        shutil.copytree(ROOT / name, tree / name)
-    for name in ("Makefile", "VERSION", "test_progs.c", "test_progs.h"):
-        shutil.copy(ROOT / name, tree)
+    tree = copy_of_the_tree(new_folder())
     for name, old, new in edits:
-        text = (tree / name).read_text()
-        assert old in text, f"{name} no longer holds {old!r}"
-        (tree / name).write_text(text.replace(old, new))
+        edit(tree / name, old, new)
     run("make", "-s", "-j4", "CFLAGS=-O0", *arguments, cwd=tree)
     return tree
 

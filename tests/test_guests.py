@@ -54,8 +54,13 @@ def test_the_hosts_jumps_agree_with_capstone(host):
         assert capture["jump"] == jump_by_capstone(capture)
 
 
+def test_the_fifth_series(tmp_path):
+    vmtest("-k", "v7.2", "--retpoline=on", "--accel=tcg", "-o", tmp_path)
+    check_capture(tmp_path, "retpoline")
+
+
 def test_lfence(tmp_path):
-    vmtest("-k", "5.10", "-k", "V7.2", "--retpoline=lfence", "--accel=tcg", "-o", tmp_path, *COST)
+    vmtest("-k", "5.10", "-k", "V7.3", "--retpoline=lfence", "--accel=tcg", "-o", tmp_path, *COST)
     first, second = tmp_path.glob("*.jsonl")
     check_capture(first, "lfence")
     check_capture(second, "lfence")

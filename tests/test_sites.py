@@ -104,7 +104,7 @@ def test_a_full_disk_leaves_nothing(site, package):
 
 
 def test_kernel_org(site, tree):
-    """With the files that identify a tree. test_slow.py builds a whole one from here."""
+    """With the files that identify a tree: from there on it is built like any other."""
     version = tree.version()
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w:xz") as tar:

@@ -1,0 +1,39 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs the benchmarks that are named, or all of them, one at a time."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import accuracy, speed
+from tailcost import output
+from tailcost.errors import TailcostError
+from vmtest.errors import VmtestError
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        *(speed.suite, speed.experiments, speed.boot, speed.guests, speed.reading, speed.patch),
+        *(accuracy.twins, accuracy.fidelity, accuracy.verdicts),
+    )
+}
+
+
+def main(names: list[str]) -> int:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"bench: no benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+    rows, failed = [], False
+    for name in names or BENCHMARKS:
+        print(f"bench: {name}", file=sys.stderr)
+        try:
+            with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
+                rows += [[name, *result.cells] for result in BENCHMARKS[name](Path(scratch))]
+        except (TailcostError, VmtestError) as error:
+            print(f"bench: {error}", file=sys.stderr)
+            failed = True
+    output.table(("BENCH", "what", ">measured", "", "target", ""), rows)
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(" ".join(sys.argv[1:]).replace(",", " ").split()))

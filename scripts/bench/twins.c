@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * For make bench: the per_call of two identical chains, by the suite's method and
+ * by one "bpftool prog run" for each length. Each way has the budget to itself.
+ */
+#include <test_progs.h>
+
+#include "helpers/chain.h"
+#include "helpers/prog_run.h"
+#include "helpers/settings.h"
+#include "tailcall_cost.skel.h"
+
+#define NR_LENGTHS (MAX_TAIL_CALLS + 1)
+
+struct twins {
+	struct packet packet;
+	struct tailcall_cost *skels[2];
+	struct chain chains[2];
+};
+
+static void unload(void *ctx)
+{
+	struct twins *t = ctx;
+
+	tailcall_cost__destroy(t->skels[0]);
+	tailcall_cost__destroy(t->skels[1]);
+}
+
+static int load(void *ctx)
+{
+	struct twins *t = ctx;
+	int err = 0, i;
+
+	for (i = 0; i < 2; i++) {
+		t->skels[i] = tailcall_cost__open();
+		if (!t->skels[i])
+			err = -ENOMEM;
+		err = err ?: chain__select(&t->chains[i], t->skels[i]->obj, "tc_static");
+		err = err ?: tailcall_cost__load(t->skels[i]);
+		err = err ?: chain__link_and_prove(&t->chains[i], t->skels[i]->maps.slots);
+	}
+	if (err)
+		unload(t);
+	return err;
+}
+
+static int entry(const struct twins *t, size_t idx)
+{
+	return chain__fd(&t->chains[idx / NR_LENGTHS], MAX_TAIL_CALLS - idx % NR_LENGTHS);
+}
+
+static int time_case(void *ctx, size_t idx, double *cost)
+{
+	struct twins *t = ctx;
+	struct prog_run run = { .fd = entry(t, idx),
+				.packet = &t->packet,
+				.expect = MAX_TAIL_CALLS };
+
+	return prog_run__batch(&run, cost);
+}
+
+static void by_the_sampler(struct twins *t, double budget)
+{
+	struct sampler sampler = {
+		.plan = prog_run__plan(false, budget),
+		.nr_cases = 2 * NR_LENGTHS,
+		.ctx = t,
+		.load = load,
+		.batch = time_case,
+		.unload = unload,
+	};
+	struct figure figure = prog_run__figure("twins", false);
+	struct samples samples;
+	size_t i;
+
+	if (!prog_run__sample(&sampler, &samples))
+		return;
+	for (i = 0; i < 2; i++) {
+		figure.name = i ? "b" : "a";
+		figure__report_delta(figure, &samples, i * NR_LENGTHS + MAX_TAIL_CALLS,
+				     i * NR_LENGTHS, MAX_TAIL_CALLS);
+	}
+	samples__free(&samples);
+}
+
+/* Prints the programs' ids, and keeps them loaded until stdin ends. */
+static void for_bpftool(struct twins *t)
+{
+	size_t idx;
+
+	if (!ASSERT_OK(load(t), "load"))
+		return;
+	for (idx = 0; idx < 2 * NR_LENGTHS; idx++) {
+		struct bpf_prog_info info = {};
+		__u32 len = sizeof(info);
+
+		ASSERT_OK(bpf_obj_get_info_by_fd(entry(t, idx), &info, &len), "info");
+		printf("%u ", info.id);
+	}
+	printf("\n");
+	fflush(stdout);
+	while (getchar() != EOF)
+		;
+	unload(t);
+}
+
+void serial_test_twins(void)
+{
+	struct twins t = { .packet = packet__build(ordinary_flow) };
+	struct settings settings;
+
+	if (!ASSERT_FALSE(settings__read(&settings), "settings"))
+		return;
+	if (test__start_subtest("sampler"))
+		by_the_sampler(&t, settings.budget);
+	if (test__start_subtest("bpftool"))
+		for_bpftool(&t);
+}
