@@ -72,7 +72,8 @@ def test_interrupted_batches_are_dropped_and_counted(tmp_path):
 def sabotaged(tmp_path_factory):
     tree = copy_of_the_tree(tmp_path_factory.mktemp("sabotaged"))
     edit(tree / "progs/tailcall_cost.c", "&slots, slot)", "&slots, (slot) == 17 ? 0x7f : (slot))")
-    edit(tree / "progs/tailcall_cost_merged.c", "merged_1x300, 0, 300", "merged_1x300, 0, 299")
+    whole = "ruleset_drops(ctx, 0, 300) || ruleset_drops(ctx, 300, 300)"
+    edit(tree / "progs/tailcall_ruleset.h", whole, whole.replace("300, 300", "299, 300"))
     run("make", "-s", "-j2", cwd=tree)
     return tree / "test_progs"
 
@@ -86,25 +87,17 @@ def test_a_chain_with_a_hole_is_caught(sabotaged, tmp_path):
 
 def test_a_missing_rule_is_caught(sabotaged, tmp_path):
     path = tmp_path / "r.jsonl"
-    done = run(sabotaged, "-t", "merged/1x300", "--budget=0.1", "--results", path, status=1)
-    assert "tailcall_cost_merged/1x300:FAIL" in done.stdout
+    done = run(sabotaged, "-t", "merged/2x300", "--budget=0.1", "--results", path, status=1)
+    assert "tailcall_cost_merged/2x300:FAIL" in done.stdout
     assert not records(path, "samples")
 
 
 def test_under_sanitizers(tmp_path):
-    run(
-        "make",
-        "-s",
-        "-j2",
-        f"O={tmp_path}",
-        f"EXTRA_CFLAGS={SANITIZERS}",
-        "all",
-        tmp_path / "replay",
-    )
+    run("make", "-j2", f"O={tmp_path}", f"EXTRA_CFLAGS={SANITIZERS}", "all", tmp_path / "replay")
     path = tmp_path / "r.jsonl"
-    done = run(
-        tmp_path / "test_progs", "-j2", "--budget=0.2", "--results", path, "-J", tmp_path / "j"
-    )
+    # The throughput takes most of a minute, and runs the same code as the other transfers.
+    options = ["-j2", "--budget=0.2", "-b", "traffic/throughput", "-J", tmp_path / "j"]
+    done = run(tmp_path / "test_progs", *options, "--results", path)
     assert done.stdout.endswith(" 0 FAILED\n")
     env = {"TAILCOST_OUTPUT": tmp_path, "EXTRA_CFLAGS": SANITIZERS}
     assert "static" in run("./tailcost", "replay", "--budget=0.1", path, env=env).stdout

@@ -221,20 +221,7 @@ def test_probes_go_with_the_process_and_their_figures_add_up(tmp_path):
     believer = tmp_path / "believer"
     shutil.copy(altered_build(edits, "static") / "build/test_progs-static", believer)
     out = tmp_path / "out"
-    vmtest(
-        "-k",
-        "v6.1",
-        "--timeout",
-        "200",
-        "--copy",
-        believer,
-        "-o",
-        out,
-        "--",
-        "sh",
-        "-c",
-        PROBE_SCRIPT,
-    )
+    vmtest("-k", "v6.1", "--copy", believer, "-o", out, "--", "sh", "-c", PROBE_SCRIPT)
 
     found = figures(out, TEST)
     assert "probed with fentry" in notes(out, TEST)

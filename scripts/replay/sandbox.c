@@ -58,6 +58,10 @@ static int install_filter(void)
 		err = seccomp_rule_add(filter, SCMP_ACT_ALLOW, narrowed[i].call, 1,
 				       SCMP_CMP(narrowed[i].argument, SCMP_CMP_EQ,
 						narrowed[i].value));
+#ifdef __SANITIZE_ADDRESS__
+	err = err ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(sigaltstack), 0);
+	err = err ?: seccomp_rule_add(filter, SCMP_ACT_ALLOW, SCMP_SYS(mmap), 0);
+#endif
 	/* qsort() asks for the size of memory, and does without an answer. */
 	err = err ?: seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(sysinfo), 0);
 	err = err ?: seccomp_load(filter);
