@@ -39,7 +39,7 @@ setup:
 $(OUTPUT)/flags run check check-slow lint bench results install: | $(filter setup,$(MAKECMDGOALS))
 
 run:
-	@$(MAKE) --no-print-directory all
+	@$(MAKE) --no-print-directory -j$$(nproc) all
 	@mkdir -p results
 	@if $(dir $(TEST_PROGS))test_progs --print-jump > /dev/null 2>&1; then \
 		file=results/$$(uname -r)-$$(date +%Y%m%d-%H%M%S).jsonl; \
@@ -51,7 +51,7 @@ run:
 	fi
 
 check check-slow:
-	@$(MAKE) --no-print-directory all tools
+	@$(MAKE) -s -j$$(nproc) all tools
 	$(VENV)/python -m pytest -m '$(if $(filter check,$@),not )slow' $(PYTEST_FLAGS)
 
 lint: $(SKELS) $(OUTPUT)/tests.h
@@ -67,11 +67,11 @@ lint: $(SKELS) $(OUTPUT)/tests.h
 	PATH=$(abspath $(VENV)):$$PATH ansible-lint --offline --strict --profile=production scripts/fleet
 
 bench:
-	@$(MAKE) --no-print-directory all tools
+	@$(MAKE) -s -j$$(nproc) all tools
 	@scripts/python.sh bench $(BENCH)
 
 results:
-	@$(MAKE) --no-print-directory all tools
+	@$(MAKE) -s -j$$(nproc) all tools
 	@scripts/python.sh studies $(call quote,$(MARK)) $(KERNELS)
 
 # The tree keeps its layout, so that the tools find one another as they do here.

@@ -5,7 +5,7 @@
 # goes to ttyS1, its stderr to ttyS2, and all that the host gets back to ttyS3.
 
 /bin/busybox --install -s /bin
-export PATH=/bin HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jsonl
+export PATH=/bin:/tailcost HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jsonl
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys

@@ -65,7 +65,6 @@ def pack(guest: Guest, job: Job, scratch: Path) -> Path:
         if not path.is_file() or f"tailcost/{path.name}" in files:
             raise VmtestError(f"cannot copy {path}: it is no file, or its name is taken.")
         files[f"tailcost/{path.name}"] = path
-    files["bin/test_progs"] = files["tailcost/test_progs"]
 
     for folder in FOLDERS:
         (root / folder).mkdir(parents=True)

@@ -81,6 +81,9 @@ class Machine:
             if self.kvm
             else ["-accel", "tcg", "-cpu", EMULATED_CPU]
         )
+        if not self.kvm and not self.interactive:
+            # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.
+            command += ["-machine", "acpi=off"]
         if self.icount:
             command += ["-icount", "shift=0,sleep=off"]
         for port in PORTS:

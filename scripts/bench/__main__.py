@@ -6,7 +6,6 @@ import tempfile
 from pathlib import Path
 
 from bench import accuracy, speed
-from tailcost import output
 from tailcost.errors import TailcostError
 from vmtest.errors import VmtestError
 
@@ -22,16 +21,15 @@ BENCHMARKS = {
 def main(names: list[str]) -> int:
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"bench: no benchmark {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-    rows, failed = [], False
+    failed = False
     for name in names or BENCHMARKS:
-        print(f"bench: {name}", file=sys.stderr)
         try:
             with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
-                rows += [[name, *result.cells] for result in BENCHMARKS[name](Path(scratch))]
+                for result in BENCHMARKS[name](Path(scratch)):
+                    print(f"{name:12}{result}", flush=True)
         except (TailcostError, VmtestError) as error:
             print(f"bench: {error}", file=sys.stderr)
             failed = True
-    output.table(("BENCH", "what", ">measured", "", "target", ""), rows)
     return int(failed)
 
 

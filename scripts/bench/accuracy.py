@@ -2,6 +2,7 @@
 """How far the figures and the verdicts can be trusted."""
 
 import dataclasses
+import itertools
 import json
 import shutil
 import statistics
@@ -35,7 +36,8 @@ def _by_bpftool(binary: Path, packet: Path) -> list[float]:
     command = [str(binary), "-v", "-t", "twins/bpftool"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout
-        ids = next(words for line in holder.stdout if len(words := line.split()) == 2 * (CALLS + 1))
+        printed = (line.split()[1] for line in holder.stdout if line.startswith(b"id "))
+        ids = list(itertools.islice(printed, 2 * (CALLS + 1)))
 
         def durations(repeat: int) -> list[int]:
             arguments = ["data_in", str(packet), "repeat", str(repeat)]

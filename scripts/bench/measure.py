@@ -27,15 +27,15 @@ class Result:
     at_most: float | None = None
     at_least: float | None = None
 
-    @property
-    def cells(self) -> list[str]:
+    def __str__(self) -> str:
+        figure = f"{self.what:48}{self.value:7.3g} {self.unit}"
         if self.at_most is not None:
             aim, met = f"{self.at_most:g} or less", self.value <= self.at_most
         elif self.at_least is not None:
             aim, met = f"{self.at_least:g} or more", self.value >= self.at_least
         else:
-            return [self.what, f"{self.value:.3g}", self.unit, "", ""]
-        return [self.what, f"{self.value:.3g}", self.unit, aim, "met" if met else "MISSED"]
+            return figure
+        return f"{figure:68}{'met' if met else 'MISSED'}: {aim}"
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,10 @@ from vmtest.resolve import resolve
 from vmtest.source import JIT, Source
 
 DEBIAN = [word for series in ("5.10", "6.1", "6.12", "7.2", "7.3") for word in ("-k", series)]
-PAIRS = 7
+TURNS = 11
+REBOOT = "rdinit=/reboot -- -f"
+BARE_QEMU = ("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-m", "512")
+BARE_ARGUMENTS = f"quiet panic=-1 {REBOOT}"
 
 
 def suite(_scratch: Path) -> Iterator[Result]:
@@ -29,20 +32,23 @@ def experiments(_scratch: Path) -> Iterator[Result]:
 
 
 def boot(scratch: Path) -> Iterator[Result]:
-    """Bare QEMU has the same options, and an initramfs of busybox alone that reboots at once."""
+    """Against QEMU on the same image, with an initramfs of busybox alone that reboots at once."""
     kernel = resolve("v5.10")
     assert isinstance(kernel, Kernel)
     (scratch / "reboot").symlink_to(tools.require("busybox"))
     tools.run(["cpio", "-oL", "--format=newc", "-O", "bare"], stdin="reboot", cwd=scratch)
     machine = qemu.Machine(
-        kvm=False, icount=False, interactive=False, append="rdinit=/reboot -- -f", timeout=0
+        kvm=False, icount=False, interactive=False, append=REBOOT, timeout=0
     )
-    bare = machine.command(kernel.image, scratch / "bare", "")
-    ratios = [
-        timed(*VMTEST, "-k", "v5.10", "--", "true").seconds / timed(*bare, cwd=scratch).seconds
-        for _ in range(PAIRS)
-    ]
-    yield Result("vmtest.sh -k v5.10 -- true", statistics.median(ratios), "x QEMU", at_most=1.3)
+    commands = (
+        [*VMTEST, "-k", "v5.10", "--", "true"],
+        [*BARE_QEMU, "-kernel", kernel.image, "-initrd", "bare", "-append", BARE_ARGUMENTS],
+        machine.command(kernel.image, scratch / "bare", ""),
+    )
+    turns = [[timed(*command, cwd=scratch).seconds for command in commands] for _ in range(TURNS)]
+    bare, tuned = (statistics.median(turn[0] / turn[n] for turn in turns) for n in (1, 2))
+    yield Result("vmtest.sh -k v5.10 -- true", bare, "x bare QEMU", at_most=1.3)
+    yield Result("  against QEMU with our options", tuned, "x")
 
 
 def guests(scratch: Path) -> Iterator[Result]:

@@ -95,9 +95,8 @@ static void for_bpftool(struct twins *t)
 		__u32 len = sizeof(info);
 
 		ASSERT_OK(bpf_obj_get_info_by_fd(entry(t, idx), &info, &len), "info");
-		printf("%u ", info.id);
+		printf("id %u\n", info.id);
 	}
-	printf("\n");
 	fflush(stdout);
 	while (getchar() != EOF)
 		;
