@@ -20,7 +20,8 @@ from tailcost.subject import Subject
 
 TRIALS = 20
 TURNS = 7
-TWIN_BUDGET = 3.5  # seconds, as tailcall_cost gives one key
+TWIN_TRIALS = 12
+TWIN_BUDGET = 7  # seconds, as tailcall_cost gives its two chains
 CALLS = 33
 
 # A 5.10 hop pushes the counter from rax, then loads the map and the key. A direct jump uses
@@ -54,7 +55,7 @@ def twins(scratch: Path) -> Iterator[Result]:
     binary, packet, path = scratch / "test_progs", scratch / "packet", scratch / "twins.jsonl"
     packet.write_bytes(bytes(64))
     ours, theirs = [], []
-    for _ in range(TRIALS):
+    for _ in range(TWIN_TRIALS):
         timed(binary, "-t", "twins/sampler", "--budget", TWIN_BUDGET, "--results", path)
         ours.append(100 * (medians(path)["b"] / medians(path)["a"] - 1))
         a, b = _by_bpftool(binary, packet)

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * For make bench: the per_call of two identical chains, by the suite's method and
- * by one "bpftool prog run" for each length. Each way has the budget to itself.
+ * by one "bpftool prog run" for each length, which accuracy.py starts.
  */
 #include <test_progs.h>
 
@@ -16,6 +16,7 @@ struct twins {
 	struct packet packet;
 	struct tailcall_cost *skels[2];
 	struct chain chains[2];
+	int first;
 };
 
 static void unload(void *ctx)
@@ -26,12 +27,15 @@ static void unload(void *ctx)
 	tailcall_cost__destroy(t->skels[1]);
 }
 
+/* They take turns at going first, since the chain that is loaded second can be 3% slower. */
 static int load(void *ctx)
 {
 	struct twins *t = ctx;
-	int err = 0, i;
+	int err = 0, n, i;
 
-	for (i = 0; i < 2; i++) {
+	t->first = !t->first;
+	for (n = 0; n < 2; n++) {
+		i = n ^ t->first;
 		t->skels[i] = tailcall_cost__open();
 		if (!t->skels[i])
 			err = -ENOMEM;
