@@ -172,12 +172,13 @@ int prog_run__each(const struct prog_run *run, size_t n, double *cost)
 	return err;
 }
 
-struct sampling prog_run__plan(bool xdp, double budget)
+struct sampling prog_run__plan(double budget)
 {
 	switch (machine__clock()) {
 	case CLOCK_KIND_REAL:
+		/* More loads help more than more batches on one load. */
 		return (struct sampling){
-			.budget = budget, .min_loads = 9, .max_loads = 5000, .rounds = xdp ? 1 : 3
+			.budget = budget, .min_loads = 9, .max_loads = 5000, .rounds = 1
 		};
 	case CLOCK_KIND_ICOUNT:
 		/* Placement cannot change a count, but a timer interrupt can add to a batch. */

@@ -33,7 +33,7 @@ int prog_run__batch(const struct prog_run *run, double *cost);
 int prog_run__each(const struct prog_run *run, size_t n, double *cost);
 
 /* The plan and the figure's labels that suit prog_run__batch() on this machine's clock. */
-struct sampling prog_run__plan(bool xdp, double budget);
+struct sampling prog_run__plan(double budget);
 struct figure prog_run__figure(const char *test, bool xdp);
 
 /* sampler__run(), where an error fails the current test or subtest. */

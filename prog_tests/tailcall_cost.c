@@ -94,7 +94,7 @@ static void report_per_call(struct cost_test *t, const char *label, unsigned int
 static void measure_lengths(struct cost_test *t)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(t->settings.xdp, t->settings.budget / 2),
+		.plan = prog_run__plan(t->settings.budget / 2),
 		.nr_cases = NR_LENGTHS,
 		.ctx = t,
 		.load = load,

@@ -204,7 +204,7 @@ static void report(const struct merged_test *t, const struct samples *samples)
 static void measure(struct merged_test *t, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(true, budget),
+		.plan = prog_run__plan(budget),
 		.nr_cases = t->nr_forms,
 		.ctx = t,
 		.load = load,

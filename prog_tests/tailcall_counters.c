@@ -99,7 +99,7 @@ static void report(const struct counters_test *t, const struct samples *samples)
 static void measure(struct counters_test *t, const char *key, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(false, budget),
+		.plan = prog_run__plan(budget),
 		.nr_cases = ARRAY_SIZE(lengths),
 		.ctx = t,
 		.load = load,

@@ -242,7 +242,7 @@ static void report_series(const struct spread_test *t, struct series *s, unsigne
 static bool measure(struct spread_test *t, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(false, budget),
+		.plan = prog_run__plan(budget),
 		.nr_cases = t->nr_series,
 		.ctx = t,
 		.load = load,

@@ -245,7 +245,7 @@ static void report(const struct traffic_test *t, const struct samples *samples)
 static void measure(struct traffic_test *t)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(true, t->settings.budget / 8),
+		.plan = prog_run__plan(t->settings.budget / 8),
 		.nr_cases = NR_FORMS,
 		.ctx = t,
 		.load = load,

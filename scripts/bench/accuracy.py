@@ -27,8 +27,8 @@ CALLS = 33
 # A 5.10 hop pushes the counter from rax, then loads the map and the key. A direct jump uses
 # neither, so their 15 bytes make room for a delay in the counter's way, ahead of the push.
 PUSH, LOAD_MAP, ROOM = bytes.fromhex("50"), bytes.fromhex("48be"), 15
-IMUL, ROR = "486bc001", "48d1c848d1c0"  # imul $1,%rax,%rax; ror and rol: 3 and 2 cycles
-DELAYS = (ROR, IMUL, 2 * ROR, IMUL + ROR, 2 * IMUL, 3 * IMUL)
+OR, IMUL = "4809c0", "486bc001"  # or %rax,%rax and imul $1,%rax,%rax: 1 and 3 cycles
+DELAYS = (OR, 2 * OR, *(IMUL + n * OR for n in range(4)), 2 * IMUL, 2 * IMUL + OR, 3 * IMUL)
 
 
 def _by_bpftool(binary: Path, packet: Path) -> list[float]:
@@ -88,11 +88,16 @@ def fidelity(scratch: Path) -> Iterator[Result]:
         yield Result("  native", statistics.median(ours for ours, _ in times), "ns")
 
 
+def _nops(size: int) -> bytes:
+    """Long ones, since a nop for each byte would itself be a slowdown."""
+    return b"".join(b"\x66" * (min(4, size - at) - 1) + b"\x90" for at in range(0, size, 4))
+
+
 def _slowed(base: Subject, delay: str) -> Subject:
     def changed(image: Code) -> Code:
         code = bytes.fromhex(image.code)
         if (at := code.find(PUSH + LOAD_MAP)) >= 0:
-            padded = bytes.fromhex(delay).ljust(ROOM, b"\x90") + PUSH
+            padded = bytes.fromhex(delay) + _nops(ROOM - len(delay) // 2) + PUSH
             code = code[:at] + padded + code[at + len(padded) :]
         return msgspec.structs.replace(image, code=code.hex())
 

@@ -27,7 +27,7 @@ static void unload(void *ctx)
 	tailcall_cost__destroy(t->skels[1]);
 }
 
-/* They take turns at going first, since the chain that is loaded second can be 3% slower. */
+/* They take turns at going first, so that the order of loading favours neither. */
 static int load(void *ctx)
 {
 	struct twins *t = ctx;
@@ -66,7 +66,7 @@ static int time_case(void *ctx, size_t idx, double *cost)
 static void by_the_sampler(struct twins *t, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(false, budget),
+		.plan = prog_run__plan(budget),
 		.nr_cases = 2 * NR_LENGTHS,
 		.ctx = t,
 		.load = load,
