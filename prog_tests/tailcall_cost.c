@@ -1,16 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The cost of chains of 0 to 33 tail calls, after Paul Chaignon's "The Cost of
- * BPF Tail Calls" (2021). There is one full chain, and a shorter one is a run
- * that enters it further along: emptying a slot would wait for RCU.
+ * BPF Tail Calls" (2021).
  */
 #include <test_progs.h>
 
+#include "helpers/cost_chain.h"
 #include "helpers/jit.h"
 #include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
-#include "tailcall_cost.skel.h"
 
 #define TEST "tailcall_cost"
 #define NR_LENGTHS (MAX_TAIL_CALLS + 1)
@@ -20,8 +19,7 @@ struct cost_test {
 	const char *key;
 	struct settings settings;
 	struct packet packet;
-	struct tailcall_cost *skel;
-	struct chain chain;
+	struct cost_chain loaded;
 	struct jit_capture jit;
 	struct samples samples;
 	struct figure figure;
@@ -31,32 +29,21 @@ static void unload(void *ctx)
 {
 	struct cost_test *t = ctx;
 
-	tailcall_cost__destroy(t->skel);
+	cost_chain__unload(&t->loaded);
 }
 
 static int load(void *ctx)
 {
 	struct cost_test *t = ctx;
-	char stem[32];
-	int err;
 
-	t->skel = tailcall_cost__open();
-	if (!t->skel)
-		return -errno;
-	snprintf(stem, sizeof(stem), "%s_%s", t->figure.prog_type, t->key);
-	err = chain__select(&t->chain, t->skel->obj, stem);
-	err = err ?: tailcall_cost__load(t->skel);
-	err = err ?: chain__link_and_prove(&t->chain, t->skel->maps.slots);
-	if (err)
-		unload(t);
-	return err;
+	return cost_chain__load(&t->loaded, t->figure.prog_type, t->key);
 }
 
 static int time_length(void *ctx, size_t length, double *cost)
 {
 	struct cost_test *t = ctx;
 	struct prog_run run = {
-		.fd = chain__fd(&t->chain, MAX_TAIL_CALLS - length),
+		.fd = cost_chain__entry(&t->loaded, length),
 		.xdp = t->settings.xdp,
 		.packet = &t->packet,
 		.expect = MAX_TAIL_CALLS,
@@ -71,7 +58,7 @@ static bool capture_jit(struct cost_test *t)
 	int err = load(t);
 
 	if (!err) {
-		err = jit__capture(&t->jit, &t->chain);
+		err = jit__capture(&t->jit, &t->loaded.chain);
 		unload(t);
 	}
 	t->figure.jump = jump__name(t->jit.site.jump);

@@ -3,12 +3,12 @@
 #include <linux/perf_event.h>
 #include <test_progs.h>
 
+#include "helpers/cost_chain.h"
 #include "helpers/counter.h"
 #include "helpers/jit.h"
 #include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
-#include "tailcall_cost.skel.h"
 
 #define TEST "tailcall_counters"
 #define REPEAT 1000
@@ -24,33 +24,24 @@ struct counters_test {
 	int counter;
 	const char *key, *jump;
 	struct packet packet;
-	struct tailcall_cost *skel;
-	struct chain chain;
+	struct cost_chain loaded;
 };
 
 static void unload(void *ctx)
 {
 	struct counters_test *t = ctx;
 
-	tailcall_cost__destroy(t->skel);
+	cost_chain__unload(&t->loaded);
 }
 
 static int load(void *ctx)
 {
 	struct counters_test *t = ctx;
+	int err = cost_chain__load(&t->loaded, "tc", t->key);
 	enum jump jump;
-	char stem[32];
-	int err;
 
-	t->skel = tailcall_cost__open();
-	if (!t->skel)
-		return -errno;
-	snprintf(stem, sizeof(stem), "tc_%s", t->key);
-	err = chain__select(&t->chain, t->skel->obj, stem);
-	err = err ?: tailcall_cost__load(t->skel);
-	err = err ?: chain__link_and_prove(&t->chain, t->skel->maps.slots);
 	if (!err && !t->jump) {
-		err = jit__jump(&t->chain, &jump);
+		err = jit__jump(&t->loaded.chain, &jump);
 		t->jump = jump__name(jump);
 	}
 	if (err)
@@ -62,7 +53,7 @@ static int count_length(void *ctx, size_t idx, double *count)
 {
 	struct counters_test *t = ctx;
 	struct prog_run run = {
-		.fd = chain__fd(&t->chain, MAX_TAIL_CALLS - lengths[idx].length),
+		.fd = cost_chain__entry(&t->loaded, lengths[idx].length),
 		.packet = &t->packet,
 		.expect = MAX_TAIL_CALLS,
 	};
@@ -132,7 +123,8 @@ static const char *counter_problem(struct counters_test *t)
 		return "counting in the kernel needs CAP_PERFMON";
 
 	err = t->counter < 0 ? t->counter : counter__read(t->counter, &start);
-	tailcall_cost__destroy(tailcall_cost__open_and_load());
+	err = err ?: cost_chain__load(&t->loaded, "tc", "static");
+	unload(t);
 	err = err ?: counter__since(t->counter, &start, &count);
 	if (err == -EAGAIN)
 		return "the PMU is in use, or this CPU of a hybrid processor has another";

@@ -9,5 +9,6 @@ if ! command -v "$python" > /dev/null; then
 	[ "$1" = vmtest ] && exit 125
 	exit 2
 fi
+export PYTHONIOENCODING=utf-8:backslashreplace
 # -P keeps the current folder, which may be a kernel tree, out of the import path.
 PYTHONPATH=$root:$root/scripts exec "$python" -P -m "$@"

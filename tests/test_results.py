@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import DATA, records, rows, sample, tailcost, write_records
-from tailcost import results
+from tailcost import errors, results
 from tailcost.errors import TailcostError
 
 PATH = DATA / "format-1/6.12.jsonl"
@@ -116,3 +116,13 @@ def test_text_stays_text(tmp_path, command):
     assert "\x1b" not in output
     if "csv" in command:
         assert rows(output)[0]["kernel"].startswith("'=cmd|\"")
+
+
+def test_an_ascii_terminal():
+    env = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
+    assert "±" in tailcost("show", "--summary", DATA / "format-1", env=env).stdout
+
+
+def test_a_crash_is_no_verdict(capsys):
+    assert errors.status_of(lambda: 1 // 0, print, on_error=125) == 125
+    assert "ZeroDivisionError" in capsys.readouterr().err

@@ -9,7 +9,7 @@ from argparse import Namespace
 from pathlib import Path
 from types import FrameType
 
-from tailcost.errors import TailcostError
+from tailcost.errors import status_of
 from vmtest import arguments, cache, guest, kconfig, matrix, patches, qemu, resolve, tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.initramfs import Job
@@ -85,24 +85,15 @@ def main() -> int:
     args = arguments.parse(sys.argv[1:])
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    try:
-        if args.prune_cache is not None:
-            cache.prune(args.prune_cache)
-        cache.hold()
-        if args.list_cache:
-            cache.print_entries()
-        if args.list:
-            resolve.print_offers()
-        return _run(args) if args.kernel else 0
-    except (VmtestError, TailcostError) as error:
-        say(str(error))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except OSError as error:
-        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
-    return EXIT_SKIP
+    if args.prune_cache is not None:
+        cache.prune(args.prune_cache)
+    cache.hold()
+    if args.list_cache:
+        cache.print_entries()
+    if args.list:
+        resolve.print_offers()
+    return _run(args) if args.kernel else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(status_of(main, say, EXIT_SKIP))

@@ -4,10 +4,12 @@
 import sys
 import textwrap
 
+from tailcost.errors import TailcostError
+
 EXIT_SKIP = 125  # what `git bisect run` reads as "cannot test this one"
 
 
-class VmtestError(Exception):
+class VmtestError(TailcostError):
     """A kernel could not be found, built or booted."""
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bench import accuracy, speed
 from tailcost.errors import TailcostError
-from vmtest.errors import VmtestError
 
 BENCHMARKS = {
     each.__name__: each
@@ -27,7 +26,7 @@ def main(names: list[str]) -> int:
             with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
                 for result in BENCHMARKS[name](Path(scratch)):
                     print(f"{name:12}{result}", flush=True)
-        except (TailcostError, VmtestError) as error:
+        except TailcostError as error:
             print(f"bench: {error}", file=sys.stderr)
             failed = True
     return int(failed)

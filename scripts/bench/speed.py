@@ -37,9 +37,7 @@ def boot(scratch: Path) -> Iterator[Result]:
     assert isinstance(kernel, Kernel)
     (scratch / "reboot").symlink_to(tools.require("busybox"))
     tools.run(["cpio", "-oL", "--format=newc", "-O", "bare"], stdin="reboot", cwd=scratch)
-    machine = qemu.Machine(
-        kvm=False, icount=False, interactive=False, append=REBOOT, timeout=0
-    )
+    machine = qemu.Machine(kvm=False, icount=False, interactive=False, append=REBOOT, timeout=0)
     commands = (
         [*VMTEST, "-k", "v5.10", "--", "true"],
         [*BARE_QEMU, "-kernel", kernel.image, "-initrd", "bare", "-append", BARE_ARGUMENTS],

@@ -5,17 +5,15 @@
  */
 #include <test_progs.h>
 
-#include "helpers/chain.h"
+#include "helpers/cost_chain.h"
 #include "helpers/prog_run.h"
 #include "helpers/settings.h"
-#include "tailcall_cost.skel.h"
 
 #define NR_LENGTHS (MAX_TAIL_CALLS + 1)
 
 struct twins {
 	struct packet packet;
-	struct tailcall_cost *skels[2];
-	struct chain chains[2];
+	struct cost_chain chains[2];
 	int first;
 };
 
@@ -23,26 +21,19 @@ static void unload(void *ctx)
 {
 	struct twins *t = ctx;
 
-	tailcall_cost__destroy(t->skels[0]);
-	tailcall_cost__destroy(t->skels[1]);
+	cost_chain__unload(&t->chains[0]);
+	cost_chain__unload(&t->chains[1]);
 }
 
 /* They take turns at going first, so that the order of loading favours neither. */
 static int load(void *ctx)
 {
 	struct twins *t = ctx;
-	int err = 0, n, i;
+	int err;
 
 	t->first = !t->first;
-	for (n = 0; n < 2; n++) {
-		i = n ^ t->first;
-		t->skels[i] = tailcall_cost__open();
-		if (!t->skels[i])
-			err = -ENOMEM;
-		err = err ?: chain__select(&t->chains[i], t->skels[i]->obj, "tc_static");
-		err = err ?: tailcall_cost__load(t->skels[i]);
-		err = err ?: chain__link_and_prove(&t->chains[i], t->skels[i]->maps.slots);
-	}
+	err = cost_chain__load(&t->chains[t->first], "tc", "static");
+	err = err ?: cost_chain__load(&t->chains[!t->first], "tc", "static");
 	if (err)
 		unload(t);
 	return err;
@@ -50,7 +41,7 @@ static int load(void *ctx)
 
 static int entry(const struct twins *t, size_t idx)
 {
-	return chain__fd(&t->chains[idx / NR_LENGTHS], MAX_TAIL_CALLS - idx % NR_LENGTHS);
+	return cost_chain__entry(&t->chains[idx / NR_LENGTHS], idx % NR_LENGTHS);
 }
 
 static int time_case(void *ctx, size_t idx, double *cost)

@@ -48,5 +48,5 @@ def main(mark: str, *old_kernels: str) -> None:
 if __name__ == "__main__":
     try:
         main(*sys.argv[1:])
-    except (TailcostError, VmtestError, subprocess.CalledProcessError) as error:
+    except (TailcostError, subprocess.CalledProcessError) as error:
         sys.exit(f"results: {error}")

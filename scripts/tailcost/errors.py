@@ -1,7 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """Errors and warnings that are meant for the user."""
 
+import os
+import signal
 import sys
+import traceback
+from collections.abc import Callable
 
 EXIT_SLOWER = 1
 EXIT_UNUSABLE = 2
@@ -19,3 +23,24 @@ def printable(text: str) -> str:
 def warn(message: str) -> None:
     lines = "\n          ".join(map(printable, message.split("\n")))
     print(f"tailcost: {lines}", file=sys.stderr)
+
+
+def status_of(command: Callable[[], int], complain: Callable[[str], None], on_error: int) -> int:
+    """Python itself would end a crash with status 1, which here is a verdict."""
+    try:
+        status = command()
+        sys.stdout.flush()
+    except TailcostError as error:
+        complain(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except Exception:
+        traceback.print_exc()
+    else:
+        return status
+    return on_error
