@@ -32,7 +32,9 @@ def test_a_harmless_patch(tmp_path):
 
 
 def test_the_newest_tree_builds_and_passes(tmp_path):
-    vmtest("-k", "build:v7.3", "--retpoline=on,off", "-o", tmp_path, **LONG)
+    options = ["--config=traffic", "--retpoline=on,off", "-o", tmp_path]
+    tests = ["./test_progs", "-t", "cost,limit,traffic/20x1"]
+    vmtest("-k", "build:v7.3", *options, "--", *tests, **LONG)
     assert {outcome["status"] for outcome in records(tmp_path, "outcome")} == {"OK"}
     assert {c["jump"] for c in records(tmp_path, "jit")} == {"direct", "retpoline", "plain"}
 

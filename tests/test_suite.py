@@ -2,6 +2,7 @@
 """The cost, merged and limit tests on this machine's kernel, and proof that they can fail."""
 
 import os
+import os
 import re
 import signal
 import subprocess
@@ -66,6 +67,24 @@ def test_interrupted_batches_are_dropped_and_counted(tmp_path):
             run("sleep", "0.005")
     assert process.returncode == 0
     assert sum(record["dropped"] for record in records(path, "samples")) > 0
+
+
+def test_xdp_batches_get_through_on_a_busy_cpu(tmp_path):
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    with subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            run(
+                *pinned,
+                TEST_PROGS,
+                "-t",
+                "merged/20x1",
+                "--budget=0.1",
+                "--results",
+                tmp_path / "r",
+            )
+        finally:
+            rival.kill()
+    assert records(tmp_path / "r", "samples", case="20x1/per_call")
 
 
 @pytest.fixture(scope="module")
