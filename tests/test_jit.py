@@ -22,7 +22,7 @@ def test_labels_and_jobs():
         r"push rbp +prologue\n.*\ntail_entry:\n  push rax +callee's prologue",
         r"movabs rsi, <map> +arguments",
         r"cmp dword \[rsi \+ 0x24\], edx +bounds check\n  jbe out +bounds check",
-        r"mov dword \[rbp - 4\], eax +counter",
+        r"mov dword \[rbp - 4\], eax +counter\n  nop5 +bypass",
         r"pop rax +unwind\n  jmp next.tail_entry +jump",
         r"jmp __x86_indirect_thunk_rcx +jump",
         r"__x86_indirect_thunk_rcx:\n  call",

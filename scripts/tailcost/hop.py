@@ -58,6 +58,9 @@ def _job_in_call(step: Step, previous: str) -> str:
     insn = step.insn
     if insn.is_conditional:
         return previous
+    if insn.mnemonic == "nop":
+        # Since ebf7d1f508a7 the nop after the counter becomes a jump while the slot is empty.
+        return "bypass" if previous == "counter" and len(insn.code) == 5 else ""
     if insn.mnemonic == "pop" or (insn.mnemonic in {"add", "leave"} and "rsp" in insn.writes):
         return "unwind"
     if insn.is_branch or step.accesses is Value.PROG or Value.FUNC in step.uses:
