@@ -2,7 +2,6 @@
 """The cost, merged and limit tests on this machine's kernel, and proof that they can fail."""
 
 import os
-import os
 import re
 import signal
 import subprocess
