@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import scipy  # loads a submodule on first use: stats takes a second, and only comparisons need it
 from numpy.typing import NDArray
-from scipy import stats
 
 ALPHA = 0.05
 RESAMPLES = 999
@@ -35,7 +35,12 @@ class Difference:
 @cache
 def _interval_rank(n: int) -> int:
     """How many of n sorted samples lie outside the median's interval on each side, or -1."""
-    return int(stats.binom.ppf(ALPHA / 2, n, 0.5)) - 1
+    at_most = scipy.special.bdtr(np.arange(n), n, 0.5)
+    return int(np.count_nonzero(at_most < ALPHA / 2)) - 1
+
+
+def _students_t(freedom: float) -> float:
+    return float(scipy.special.stdtrit(freedom, 1 - ALPHA / 2))
 
 
 def _at_least(interval: Interval, centre: float, resolution: float) -> Interval:
@@ -54,7 +59,7 @@ def of_loads(values: Values, resolution: float = 0) -> Estimate:
 def of_runs(medians: Values, resolution: float = 0) -> Estimate:
     """The mean of two or more runs, with Student's interval."""
     mean, n = statistics.fmean(medians), len(medians)
-    half = float(stats.t.isf(ALPHA / 2, n - 1)) * statistics.stdev(medians) / math.sqrt(n)
+    half = _students_t(n - 1) * statistics.stdev(medians) / math.sqrt(n)
     return Estimate(mean, _at_least((mean - half, mean + half), mean, resolution))
 
 
@@ -67,10 +72,10 @@ def paired(a: Values, b: Values) -> Difference:
     medians = statistics.median(a), statistics.median(b)
     if list(a) == list(b):
         return Difference(*medians, (0, 0))
-    low, high = stats.bootstrap(
+    low, high = scipy.stats.bootstrap(
         (a, b), _shift, paired=True, n_resamples=RESAMPLES, method="percentile", rng=0
     ).confidence_interval
-    return Difference(*medians, (float(low), float(high)), float(stats.wilcoxon(a, b).pvalue))
+    return Difference(*medians, (float(low), float(high)), float(scipy.stats.wilcoxon(a, b).pvalue))
 
 
 def unpaired(a: Values, b: Values, resolution: float = 0) -> Difference:
@@ -78,12 +83,12 @@ def unpaired(a: Values, b: Values, resolution: float = 0) -> Difference:
     means = statistics.fmean(a), statistics.fmean(b)
     step = max(resolution, 1e-9 * max(map(abs, means)), 1e-12)
     spreads = [max(statistics.stdev(side), step / 2) for side in (a, b)]
-    test = stats.ttest_ind_from_stats(
+    test = scipy.stats.ttest_ind_from_stats(
         means[0], spreads[0], len(a), means[1], spreads[1], len(b), equal_var=False
     )
     errors = spreads[0] ** 2 / len(a), spreads[1] ** 2 / len(b)
     freedom = sum(errors) ** 2 / (errors[0] ** 2 / (len(a) - 1) + errors[1] ** 2 / (len(b) - 1))
-    half = float(stats.t.isf(ALPHA / 2, freedom)) * math.sqrt(sum(errors))
+    half = _students_t(freedom) * math.sqrt(sum(errors))
     shift = means[1] - means[0]
     return Difference(*means, (shift - half, shift + half), float(test.pvalue))
 
