@@ -42,6 +42,7 @@ def test_the_wide_counter(tree, tmp_path):
     assert tree.fingerprint() == before
 
 
+@pytest.mark.slow
 def test_a_slow_patch_is_a_regression(patched):
     assert re.search(r"static/per_call .*\] +slower", patched(kernel_edits.SLOW, status=1).stdout)
 
