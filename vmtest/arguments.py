@@ -5,6 +5,7 @@ import argparse
 import math
 from pathlib import Path
 
+from tailcost.arguments import percent
 from tailcost.project import VERSION
 from vmtest.guest import MODES, Mode
 
@@ -127,7 +128,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--baseline", type=Path, metavar="RESULTS", help="exit 1 if slower than these results")
     add(
         "--threshold",
-        type=number,
+        type=percent,
         default=5,
         metavar="PERCENT",
         help="the least change that counts (default: 5)",
