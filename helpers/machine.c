@@ -161,6 +161,8 @@ void machine__describe(struct json *json)
 	json__string(json, "arch", uts.machine);
 	json__string(json, "cmdline", read_fact("/proc/cmdline", "", buf));
 	json__string(json, "cpu", machine__cpu());
+	json__string(json, "cpu_family", read_fact("/proc/cpuinfo", "cpu family", buf));
+	json__string(json, "cpu_model", read_fact("/proc/cpuinfo", "model\t", buf));
 	json__string(json, "hypervisor", machine__hypervisor());
 	json__string(json, "clock", clock_names[machine__clock()]);
 	json__bool(json, "bpf_stats", machine__probe_bpf() > 0);

@@ -73,6 +73,13 @@ def test_warnings(tmp_path):
     assert re.search("Warning: .*mitigations: spectre_v2", output)
 
 
+def test_two_generations_under_one_name(tmp_path):
+    a = native_runs(tmp_path / "a", [10], cpu_family="25", cpu_model="17")
+    b = native_runs(tmp_path / "b", [10], cpu_family="26", cpu_model="2")
+    output = " ".join(tailcost("compare", a, b).stdout.split())
+    assert re.search("Warning: .*family 25, model 17.*family 26, model 2", output)
+
+
 def test_sources_are_never_mixed(tmp_path):
     done = tailcost("compare", native_runs(tmp_path / "a", [10]), NEW, status=2)
     assert "no figure of one source in common" in done.stderr

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Fills in the results page, and takes its picture from the report."""
 
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -39,14 +38,6 @@ class Kernel:
         )
 
 
-def _processor() -> str:
-    """A virtual machine's model name may not tell the generation."""
-    facts = dict(
-        re.findall(r"^(cpu family|model)\s*: (\d+)", Path("/proc/cpuinfo").read_text(), re.M)
-    )
-    return f"family {facts['cpu family']}, model {facts['model']}"
-
-
 def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], mark: str) -> str:
     kernels = sorted(map(Kernel.of, guests), key=lambda each: (each.series, each.mode != "on"))
     per_call, per_call_4 = (
@@ -68,7 +59,7 @@ def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], m
         host=Kernel.of(host),
         patches=patches,
         mark=mark,
-        processor=_processor(),
+        processor=host.facts.generation,
     )
 
 

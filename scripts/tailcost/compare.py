@@ -139,8 +139,9 @@ def judge(changes: Sequence[Change], threshold: float) -> None:
 
 def _differences_in_set_up(a: Subject, b: Subject, *, timed_natively: bool) -> list[str]:
     remarks = []
-    if a.cpu("native") != b.cpu("native") and timed_natively:
-        remarks.append(f"Warning: A ran on the CPU {a.cpu('native')}, and B on {b.cpu('native')}.")
+    cpu_a, cpu_b = (f"{side.cpu('native')} {side.facts.generation}".strip() for side in (a, b))
+    if cpu_a != cpu_b and timed_natively:
+        remarks.append(f"Warning: A ran on the CPU {cpu_a}, and B on {cpu_b}.")
     old, new = a.facts.mitigations, b.facts.mitigations
     if differing := [name for name in old if old[name] != new.get(name, old[name])]:
         remarks.append(f"Warning: the sides differ in their mitigations: {', '.join(differing)}.")

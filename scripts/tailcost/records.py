@@ -36,6 +36,13 @@ class Facts(Record, tag="run"):
     bpf_stats: bool
     mitigations: dict[str, str]
     sysctls: dict[str, str]
+    cpu_family: str = ""
+    cpu_model: str = ""
+
+    @property
+    def generation(self) -> str:
+        """A hypervisor may give several generations of CPU one name."""
+        return f"family {self.cpu_family}, model {self.cpu_model}" if self.cpu_family else ""
 
 
 class ReplayFacts(Record, tag="replay"):

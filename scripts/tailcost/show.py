@@ -16,9 +16,10 @@ BAR_WIDTH = 40
 
 def _print_facts(run: Run) -> None:
     facts = run.facts
+    kind = facts.generation if facts.clock == "real" else "emulated"
     lines = {
         "Kernel:": ", ".join(filter(None, (run.name, facts.origin))),
-        "CPU:": run.cpu("native") + ("" if facts.clock == "real" else ", emulated"),
+        "CPU:": ", ".join(filter(None, (run.cpu("native"), kind))),
         "Spectre v2:": facts.mitigations.get("spectre_v2", ""),
         "BPF stats:": "on, which adds two clock reads to each run" if facts.bpf_stats else "",
         "Run:": f"{facts.date}, in {run.path}",

@@ -40,7 +40,7 @@ def _identity(run: Run) -> str:
     facts = run.facts
     kernel = facts.kernel, facts.build, facts.label, facts.origin
     jit = [facts.sysctls.get(name) for name in ("bpf_jit_enable", "bpf_jit_harden")]
-    machine = facts.cpu, facts.clock, facts.mitigations, facts.bpf_stats
+    machine = facts.cpu, facts.generation, facts.clock, facts.mitigations, facts.bpf_stats
     return repr((kernel, jit, machine))
 
 
