@@ -103,3 +103,23 @@ def test_copies_follow_the_source_and_leave_it_alone(tmp_path):
             "bpf_jit_comp.c": text
         }
     assert (Folder(tree, "").fingerprint(), (tree / ".git/index").read_bytes()) == before
+
+
+def test_a_copy_follows_edits_on_either_side(tmp_path):
+    tree, copy = make_tree(tmp_path / "linux"), tmp_path / "src"
+    odd = "an odd\nname.c"
+    steps = [
+        lambda: (tree / odd).write_text("one"),
+        lambda: (tree / "built.o").write_text("one"),
+        lambda: None,
+        lambda: (tree / odd).write_text("two"),
+        lambda: (copy / JIT).write_text(TEXT.upper()),
+        lambda: (tree / "built.o").write_text("two"),
+        (copy / JIT).unlink,
+        (tree / odd).unlink,
+    ]
+    for step in steps:
+        step()
+        Folder(tree, "").copy_to(copy)
+        run("diff", "--recursive", "--exclude=*.o", tree, copy)
+        assert not (copy / "built.o").exists()

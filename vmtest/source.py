@@ -6,21 +6,12 @@ import shutil
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from vmtest import cache, tools
+from vmtest import cache, mirror, tools
 from vmtest.errors import VmtestError, say
 from vmtest.version import Version
 
 JIT = "arch/x86/net/bpf_jit_comp.c"
 OLDEST = (4, 19)
-
-# The bulk of what a build in place leaves. `make mrproper` in the copy removes the rest.
-NOT_COPIED = (".git", "*.o", "*.a", "*.ko", ".*.cmd", "/vmlinux*", "/.tmp_*")
-SIGNS_OF_A_BUILD = (
-    ".config",
-    "include/config",
-    "arch/x86/include/generated",
-    "scripts/basic/fixdep",
-)
 
 
 class Source(ABC):
@@ -67,27 +58,14 @@ class Folder(Source):
         return path.read_text(errors="replace") if path.is_file() else ""
 
     def fingerprint(self) -> str:
-        listing = ["-name", ".git", "-prune", "-o", "!", "-type", "d", "-printf", r"%P %s %C@\n"]
-        return cache.digest(sorted(tools.run(["find", self.path, *listing]).splitlines()))
+        return cache.digest(mirror.states(self.path))
 
     def copy_to(self, copy: Path) -> None:
         if copy.is_relative_to(self.path):
             raise VmtestError(
                 f"the cache is inside {self.path}; set TAILCOST_CACHE to another place."
             )
-        # By content and without times: a file that goes back to an older text must look new.
-        options = [
-            "--recursive",
-            "--links",
-            "--executability",
-            "--chmod=u+w",
-            "--checksum",
-            "--delete",
-        ]
-        excludes = [f"--exclude={pattern}" for pattern in NOT_COPIED]
-        tools.run(["rsync", *options, *excludes, f"{self.path}/", copy])
-        if any((copy / name).exists() for name in SIGNS_OF_A_BUILD):
-            tools.run(["make", "-C", copy, "ARCH=x86_64", "mrproper"], env={"KBUILD_OUTPUT": ""})
+        mirror.update(self.path, copy)
 
 
 class Commit(Source):
