@@ -144,7 +144,9 @@ def test_the_tests_pass_under_the_runner_of_linux_6_12(tmp_path):
         path.unlink()
 
     runners = ("test_progs", "test_progs-no_alu32")
-    run("make", f"-j{os.cpu_count()}", *runners, *WITHOUT_OTHER_TESTS, cwd=selftests)
+    # Under another make, upstream's lib.mk leaves OUTPUT empty and builds into /.
+    top = {"MAKELEVEL": 0, "MAKEFLAGS": ""}
+    run("make", f"-j{os.cpu_count()}", *runners, *WITHOUT_OTHER_TESTS, cwd=selftests, env=top)
 
     ours = test_progs("-l").stdout.split()
     for runner in runners:
