@@ -118,6 +118,15 @@ def test_text_stays_text(tmp_path, command):
         assert rows(output)[0]["kernel"].startswith("'=cmd|\"")
 
 
+def test_a_narrow_interval_is_not_shown_as_none(tmp_path):
+    found = sample()
+    for record in found:
+        if record.get("source") == "replay" and "values" in record:
+            record["values"] = [1 + i % 7 / 1000 for i in range(len(record["values"]))]
+    output = tailcost("show", "--summary", write_records(tmp_path / "r", found)).stdout
+    assert set(re.findall(r"±(\S+)", output)) == {"0.01"}
+
+
 def test_an_ascii_terminal():
     env = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0}
     assert "±" in tailcost("show", "--summary", DATA / "format-1", env=env).stdout

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One table of what a tail call costs on each kernel."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -20,7 +21,10 @@ def _time(figure: Figure | None) -> str:
     if not figure:
         return "-"
     spread = max((abs(bound - figure.value) for bound in figure.interval or ()), default=None)
-    return f"{figure.value:.2f} ±" + ("?" if spread is None else f"{spread:.2f}")
+    if spread is None:
+        return f"{figure.value:.2f} ±?"
+    # Rounded up, so that a narrow interval does not read as an exact figure.
+    return f"{figure.value:.2f} ±{math.ceil(spread * 100) / 100:.2f}"
 
 
 def _rows(subject: Subject, times: ByCase, counts: ByCase) -> list[list[str]]:
