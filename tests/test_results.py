@@ -122,7 +122,7 @@ def test_a_narrow_interval_is_not_shown_as_none(tmp_path):
     found = sample()
     for record in found:
         if record.get("source") == "replay" and "values" in record:
-            record["values"] = [1 + i % 7 / 1000 for i in range(len(record["values"]))]
+            record["values"] = [1 + i / 1e6 for i in range(len(record["values"]))]
     output = tailcost("show", "--summary", write_records(tmp_path / "r", found)).stdout
     assert set(re.findall(r"±(\S+)", output)) == {"0.01"}
 
