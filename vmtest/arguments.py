@@ -2,10 +2,9 @@
 """The command line."""
 
 import argparse
-import math
 from pathlib import Path
 
-from tailcost.arguments import percent
+from tailcost.arguments import number, percent
 from tailcost.project import VERSION
 from vmtest.guest import MODES, Mode
 
@@ -38,13 +37,6 @@ def _modes(text: str) -> list[Mode]:
     if not names or not set(names) <= set(MODES):
         raise argparse.ArgumentTypeError(f"takes a list of {', '.join(MODES)}, not {text!r}")
     return [MODES[name] for name in names]
-
-
-def number(text: str) -> float:
-    value = float(text)
-    if not 0 <= value < math.inf:
-        raise ValueError(text)
-    return value
 
 
 def seconds(text: str) -> float:

@@ -46,11 +46,15 @@ examples:
 }
 
 
-def percent(text: str) -> float:
-    value = float(text.strip().removesuffix("%"))
+def number(text: str) -> float:
+    value = float(text)
     if not 0 <= value < math.inf:
         raise ValueError(text)
     return value
+
+
+def percent(text: str) -> float:
+    return number(text.strip().removesuffix("%"))
 
 
 def count(text: str) -> int:
