@@ -47,6 +47,13 @@ const char *machine__cpu(void)
 	return read_fact("/proc/cpuinfo", "model name", buf);
 }
 
+bool machine__is_disposable(void)
+{
+	char buf[FACT_LEN];
+
+	return strstr(read_fact("/proc/cmdline", "", buf), "tailcost.disposable");
+}
+
 #ifdef __x86_64__
 const char *machine__hypervisor(void)
 {

@@ -18,6 +18,9 @@ enum clock_kind machine__clock(void);
 const char *machine__cpu(void);
 const char *machine__hypervisor(void); /* NULL on bare metal */
 
+/* Whether the kernel was booted with tailcost.disposable, as vmtest.sh does: it may be crashed. */
+bool machine__is_disposable(void);
+
 /*
  * Load and run the smallest tc program. Returns 1 if the kernel kept run-time
  * stats for it, 0 if not, and a negative errno if it refused.

@@ -11,4 +11,4 @@ if ! command -v "$python" > /dev/null; then
 fi
 export PYTHONIOENCODING=utf-8:backslashreplace
 # -P keeps the current folder, which may be a kernel tree, out of the import path.
-PYTHONPATH=$root:$root/scripts exec "$python" -P -m "$@"
+PYTHONPATH=$root:$root/scripts:$root/benchs exec "$python" -P -m "$@"

@@ -11,8 +11,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from support import run
-from vmtest import cache, debian, qemu, tools
-from vmtest.version import Version
+from vmtest import tools
+from vmtest.guests import qemu
+from vmtest.kernels import cache, debian
+from vmtest.kernels.version import Version
 
 SUITE = "bookworm"
 PACKAGES = (

@@ -3,7 +3,7 @@
 
 import difflib
 
-from vmtest.source import JIT
+from vmtest.kernels.source import JIT
 
 DIRECT_SITE = "\tpoke->tailcall_bypass = ip + (prog - start);\n"
 

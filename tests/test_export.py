@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import ROOT, records, run, test_progs
-from vmtest.resolve import resolve
+from vmtest.kernels.resolve import resolve
 
 SELFTESTS = "tools/testing/selftests/bpf"
 FOLDERS = ("progs", "prog_tests", "helpers")

@@ -21,7 +21,7 @@ from fleet_playbook import (
     unreachable_host,
 )
 from support import records, run, test_progs, write_records
-from vmtest.guest import MODES
+from vmtest.guests.guest import MODES
 
 ROLE = FLEET / "roles/tailcost"
 PLANNER = runpy.run_path(str(ROLE / "filter_plugins/tailcost_plan.py"))

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from captures import with_code, without_code
 from support import DATA, tailcost
-from tailcost import x86
-from tailcost.listing import listing
-from tailcost.records import Capture, Code
+from tailcost.jit import x86
+from tailcost.jit.listing import listing
+from tailcost.results.records import Capture, Code
 
 OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
 

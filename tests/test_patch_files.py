@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from kernel_edits import as_diff
 from support import run
-from vmtest import kconfig, patches
 from vmtest.errors import VmtestError
-from vmtest.source import JIT, Commit, Folder
+from vmtest.kernels import kconfig, patches
+from vmtest.kernels.source import JIT, Commit, Folder
 
 TEXT = "".join(f"\tline {n};\n" for n in range(20))
 FIRST, SECOND = ("line 3;", "line three;"), ("line three;", "line III é;")

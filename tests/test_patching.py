@@ -7,8 +7,8 @@ import pytest
 
 import kernel_edits
 from support import ROOT, records, vmtest
-from vmtest.resolve import resolve
-from vmtest.source import JIT
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import JIT
 
 WIDE_COUNTER = ROOT / "examples/wide-counter-5.10.patch"
 

@@ -5,9 +5,10 @@ import pytest
 
 from captures import with_code, without_code
 from support import DATA, rows, sample, tailcost, write_records
-from tailcost import relocate, replay, results
-from tailcost.records import Capture
-from tailcost.vet import BrokenError
+from tailcost import replay, results
+from tailcost.replay import plan
+from tailcost.replay.vet import BrokenError
+from tailcost.results.records import Capture
 
 
 def replayed(*paths, **options):
@@ -69,7 +70,7 @@ def test_no_code(tmp_path):
 
 
 def test_the_sandbox_stops_what_the_checks_would_miss():
-    chain, _ = relocate.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
+    chain, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
     getpid = bytes.fromhex("b8270000000f05b821000000c3")
     chain.pieces[33].code[: len(getpid)] = getpid
     with pytest.raises(BrokenError, match="tried a system call"):

@@ -11,11 +11,11 @@ import threading
 import pytest
 
 from support import run, vmtest
-from vmtest import debian
 from vmtest.errors import VmtestError
-from vmtest.resolve import resolve
-from vmtest.source import JIT
-from vmtest.version import Version
+from vmtest.kernels import debian
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import JIT
+from vmtest.kernels.version import Version
 
 
 @pytest.fixture(scope="module")

@@ -9,8 +9,8 @@ import pytest
 
 import kernel_edits
 from support import ROOT, edit, records, run, vmtest
-from vmtest.resolve import resolve
-from vmtest.source import JIT
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import JIT
 
 pytestmark = pytest.mark.slow
 LONG = {"timeout": 3600}

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from support import run
 from tailcost import compare, stats
-from tailcost.figures import Row
+from tailcost.results.figures import Row
 
 SAMPLES = st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=300)
 

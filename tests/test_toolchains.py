@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 from support import run
-from vmtest.resolve import resolve
+from vmtest.kernels.resolve import resolve
 
 pytestmark = pytest.mark.slow
 JOBS = f"-j{os.cpu_count()}"

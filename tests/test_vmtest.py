@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import ROOT, run, vmtest, wait_for
-from vmtest.resolve import resolve
-from vmtest.version import Version
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.version import Version
 
 
 @pytest.fixture(scope="module")

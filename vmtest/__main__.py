@@ -5,20 +5,22 @@ import os
 import signal
 import sys
 import time
-from argparse import Namespace
 from pathlib import Path
 from types import FrameType
 
 from tailcost.errors import status_of
-from vmtest import arguments, cache, guest, kconfig, matrix, patches, qemu, resolve, tools
+from vmtest import arguments, tools
+from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.initramfs import Job
+from vmtest.guests import guest, matrix, qemu
+from vmtest.guests.initramfs import Job
+from vmtest.kernels import cache, kconfig, patches, resolve
 
 DEFAULT_COMMAND = ("./test_progs", "-a", "tailcall_cost,tailcall_cost_merged,tailcall_limit")
 KVM_BOOTS = 5  # a boot is one sample of a native figure
 
 
-def _job(args: Namespace) -> Job:
+def _job(args: Options) -> Job:
     if args.shell and not sys.stdin.isatty():
         # Piped input would reach the serial port before the guest listens. Make it a script.
         command = ["sh", "-c", '[ $# = 0 ] || "$@" < /dev/null; exec sh', "sh", *args.command]
@@ -27,7 +29,7 @@ def _job(args: Namespace) -> Job:
     return Job(args.command or default, args.copy, interactive=args.shell)
 
 
-def _machine(args: Namespace, job: Job) -> qemu.Machine:
+def _machine(args: Options, job: Job) -> qemu.Machine:
     tools.require("qemu-system-x86_64")
     problem = "--accel tcg" if args.accel == "tcg" else qemu.kvm_problem()
     if problem and args.accel == "kvm":
@@ -42,7 +44,7 @@ def _machine(args: Namespace, job: Job) -> qemu.Machine:
     )
 
 
-def _output_folder(args: Namespace) -> Path:
+def _output_folder(args: Options) -> Path:
     """Not the current folder by default: under git bisect that is the user's tree."""
     folder: Path = args.output or cache.root() / "results" / time.strftime("%Y%m%d-%H%M%S")
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
@@ -51,7 +53,7 @@ def _output_folder(args: Namespace) -> Path:
     return folder
 
 
-def _run(args: Namespace) -> int:
+def _run(args: Options) -> int:
     job = _job(args)
     machine = _machine(args, job)
     folder = _output_folder(args)
@@ -61,7 +63,7 @@ def _run(args: Namespace) -> int:
 
         conclusion.read_baseline(args.baseline)
 
-    modes = list(dict.fromkeys(args.retpoline or [None]))
+    modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
     guests = guest.plan(args.kernel, modes, kconfig.from_arguments(args.config), series)
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:

@@ -2,11 +2,12 @@
 """The command line."""
 
 import argparse
+from dataclasses import dataclass
 from pathlib import Path
 
 from tailcost.arguments import number, percent
 from tailcost.project import VERSION
-from vmtest.guest import MODES, Mode
+from vmtest.guests.guest import MODES, Mode
 
 DESCRIPTION = """\
 Boot kernels under QEMU, run the tail call suite in them, and compare them.
@@ -30,6 +31,30 @@ examples:
 
 exit status: the guest command's; 1 for a regression under --patch or --baseline;
 125 if a kernel could not be found, built or booted."""
+
+
+@dataclass(frozen=True)
+class Options:
+    """One field for each option, under its long name."""
+
+    kernel: list[str]
+    retpoline: list[Mode] | None
+    patch: list[Path]
+    config: list[str]
+    append: list[str]
+    accel: str
+    timeout: float
+    boots: int | None
+    copy: list[Path]
+    shell: bool
+    command: list[str]
+    output: Path | None
+    baseline: Path | None
+    threshold: float
+    no_replay: bool
+    list_cache: bool
+    prune_cache: float | None
+    list: bool  # last, since from here on the name hides the type
 
 
 def _modes(text: str) -> list[Mode]:
@@ -141,7 +166,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> Options:
     """What follows the first -- reaches the guest as it is, further --'s included."""
     split = argv.index("--") if "--" in argv else len(argv)
     parser = _parser()
@@ -153,4 +178,4 @@ def parse(argv: list[str]) -> argparse.Namespace:
         parser.error("--patch builds its own baseline, so it does not go with --baseline")
     if args.no_replay and args.baseline:
         parser.error("--baseline compares by replay, so it does not go with --no-replay")
-    return args
+    return Options(**vars(args))

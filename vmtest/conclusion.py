@@ -2,19 +2,21 @@
 """What follows the boots: replay, the JIT diff, the verdict and the exit status."""
 
 import itertools
-from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from tailcost import compare, jit, output, replay, results, subject, summary, verdict
+from tailcost import compare, jit, output, replay, results, summary
+from tailcost.compare import tables
 from tailcost.errors import TailcostError
-from tailcost.figures import COST_TEST
-from tailcost.records import Outcome as TestOutcome
 from tailcost.replay import Replay
-from tailcost.subject import Subject
+from tailcost.results import subject
+from tailcost.results.figures import COST_TEST
+from tailcost.results.records import Outcome as TestOutcome
+from tailcost.results.subject import Subject
+from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.matrix import Outcome
-from vmtest.patches import Patch
+from vmtest.guests.matrix import Outcome
+from vmtest.kernels.patches import Patch
 
 EXIT_REGRESSION = 1
 
@@ -33,7 +35,7 @@ def _subject(outcome: Outcome) -> Subject | None:
 
 
 class Conclusion:
-    def __init__(self, outcomes: Sequence[Outcome], args: Namespace) -> None:
+    def __init__(self, outcomes: Sequence[Outcome], args: Options) -> None:
         self.outcomes = outcomes
         self.rules = compare.Rules(args.threshold)
         self.subjects = {o.guest: found for o in outcomes if (found := _subject(o))}
@@ -77,7 +79,7 @@ class Conclusion:
             or change.row.source != "insns"
             or change.direction == change.verdict
         ]
-        verdict.print_table(comparison)
+        tables.print_table(comparison)
         return EXIT_REGRESSION if comparison.slower else 0
 
     def _correctness(self, outcome: Outcome) -> str:
@@ -143,7 +145,7 @@ class Conclusion:
 
 
 def draw(
-    outcomes: Sequence[Outcome], series: Sequence[Patch], args: Namespace, *, emulated: bool
+    outcomes: Sequence[Outcome], series: Sequence[Patch], args: Options, *, emulated: bool
 ) -> int:
     conclusion = Conclusion(outcomes, args)
     bases = read_baseline(args.baseline) if args.baseline else []

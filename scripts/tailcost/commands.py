@@ -4,10 +4,12 @@
 from argparse import Namespace
 from pathlib import Path
 
-from tailcost import compare, jit, output, replay, results, show, subject, summary, verdict
+from tailcost import compare, jit, output, replay, results, show, summary
+from tailcost.compare import tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
-from tailcost.figures import KEYS
-from tailcost.subject import Subject
+from tailcost.results import subject
+from tailcost.results.figures import KEYS
+from tailcost.results.subject import Subject
 
 
 def _subjects(*paths: Path) -> list[Subject]:
@@ -69,17 +71,17 @@ def _compare_pair(a: Subject, b: Subject, args: Namespace) -> compare.Comparison
 def compare_command(args: Namespace) -> int:
     pairs = compare.pair_up(_subjects(args.a), _subjects(args.b))
     comparisons = [_compare_pair(a, b, args) for a, b in pairs]
-    load = verdict.Load(args.pps, args.calls or 4) if args.pps else None
+    load = tables.Load(args.pps, args.calls or 4) if args.pps else None
     if args.csv:
-        verdict.print_csv(comparisons, load)
+        tables.print_csv(comparisons, load)
         for text in (text for each in comparisons for text in each.remarks):
             warn(text)
     else:
         for number, each in enumerate(comparisons):
             if number:
                 output.line()
-            verdict.print_sides(each)
-            verdict.print_table(each, load)
+            tables.print_sides(each)
+            tables.print_table(each, load)
     return EXIT_SLOWER if any(each.slower for each in comparisons) else 0
 
 

@@ -5,10 +5,10 @@ import itertools
 import re
 from collections.abc import Iterable
 
-from tailcost import figures, output
-from tailcost.figures import Figure
-from tailcost.records import Capture, Histogram, Note, Samples, Skip
-from tailcost.results import Run
+from tailcost import output
+from tailcost.results import Run, figures
+from tailcost.results.figures import Figure
+from tailcost.results.records import Capture, Histogram, Note, Samples, Skip
 
 CSV_COLUMNS = "kernel,test,case,jump,source,value,low,high,unit,n,prog_type,label,cpu,file"
 BAR_WIDTH = 40

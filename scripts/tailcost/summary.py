@@ -5,10 +5,11 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tailcost import figures, output
-from tailcost.figures import COST_TEST, KEYS, ByCase, Figure
-from tailcost.records import Note
-from tailcost.subject import Subject
+from tailcost import output
+from tailcost.results import figures
+from tailcost.results.figures import COST_TEST, KEYS, ByCase, Figure
+from tailcost.results.records import Note
+from tailcost.results.subject import Subject
 
 SUMMARIES = ("per_call", "per_call_4")
 HEADINGS = ("kernel", "key", "jump", ">insns", *(f">{name}" for name in SUMMARIES))

@@ -12,7 +12,7 @@ from plotly.offline import get_plotlyjs
 from tailcost.errors import TailcostError, printable
 from tailcost.project import VERSION
 from tailcost.report import cost, diffs, experiments, overview
-from tailcost.subject import Subject
+from tailcost.results.subject import Subject
 
 
 def _in_version_order(subject: Subject) -> list[str]:

@@ -7,13 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from tailcost import figures, summary
-from tailcost.figures import COST_TEST, KEYS, ByCase, Figure
-from tailcost.records import Record, ReplayFacts, Samples
+from tailcost import summary
 from tailcost.report import panels, plots
 from tailcost.report.panels import Panel, Plot, Section, Table
-from tailcost.results import Run
-from tailcost.subject import Subject
+from tailcost.results import Run, figures
+from tailcost.results.figures import COST_TEST, KEYS, ByCase, Figure
+from tailcost.results.records import Record, ReplayFacts, Samples
+from tailcost.results.subject import Subject
 
 LENGTH = re.compile(r"(\w+)/len(\d\d)")
 MODE_LABEL = re.compile(r" \(retpoline \w+\)|, retpoline \w+(?=\))")

@@ -7,9 +7,9 @@ from typing import Any
 
 from tailcost import jit
 from tailcost.errors import printable
-from tailcost.figures import KEYS
-from tailcost.listing import Line, listing, why_missing
-from tailcost.subject import Subject
+from tailcost.jit.listing import Line, listing, why_missing
+from tailcost.results.figures import KEYS
+from tailcost.results.subject import Subject
 
 
 def _for_key(subjects: Sequence[Subject], key: str) -> dict[str, Any]:

@@ -6,11 +6,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tailcost import output
-from tailcost.figures import ByCase, Figure
-from tailcost.records import Histogram
 from tailcost.report import panels, plots
 from tailcost.report.panels import Origin, Panel, Section, Table, cell
-from tailcost.subject import Subject
+from tailcost.results.figures import ByCase, Figure
+from tailcost.results.records import Histogram
+from tailcost.results.subject import Subject
 
 FORMS = ("chain", "merged")
 QUANTILES = ("median", "p90", "p99", "stddev", "mean")

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tailcost import show
-from tailcost.figures import COST_TEST, KEYS, Figure
 from tailcost.report import panels
 from tailcost.report.panels import Table
-from tailcost.subject import Subject
+from tailcost.results.figures import COST_TEST, KEYS, Figure
+from tailcost.results.subject import Subject
 
 SOURCES = {
     "native": "timed inside the kernel, on a real CPU.",

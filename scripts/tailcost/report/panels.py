@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from tailcost import figures, output
-from tailcost.figures import ByCase, Figure
-from tailcost.records import Source
-from tailcost.subject import Subject
+from tailcost import output
+from tailcost.results import figures
+from tailcost.results.figures import ByCase, Figure
+from tailcost.results.records import Source
+from tailcost.results.subject import Subject
 
 Plot = dict[str, Any]
 

@@ -10,8 +10,8 @@ from typing import Any
 from plotly.colors import qualitative
 
 from tailcost.errors import printable
-from tailcost.figures import Figure
 from tailcost.report.panels import Plot, cell
+from tailcost.results.figures import Figure
 
 COLOURS = (*qualitative.D3, *qualitative.Dark24)
 DASHES = ("solid", "dash", "dot", "dashdot")

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0
+"""How long the commands take. Guests are emulated, as on a machine without KVM."""
+
+import os
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measure import TAILCOST, TEST_PROGS, VMTEST, Result, timed
+from tailcost.project import ROOT
+from vmtest import tools
+from vmtest.guests import qemu
+from vmtest.kernels.kernel import Kernel
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import JIT, Source
+
+DEBIAN = [word for series in ("5.10", "6.1", "6.12", "7.2", "7.3") for word in ("-k", series)]
+TURNS = 11
+REBOOT = "rdinit=/reboot -- -f"
+BARE_QEMU = ("qemu-system-x86_64", "-nodefaults", "-display", "none", "-no-reboot", "-m", "512")
+BARE_ARGUMENTS = f"quiet panic=-1 {REBOOT}"
+
+
+def suite(_scratch: Path) -> Iterator[Result]:
+    usage = timed(TEST_PROGS, "-t", "tailcall_cost")
+    yield Result("test_progs -t tailcall_cost", usage.seconds, "s", at_most=20)
+    yield Result("  its memory", usage.megabytes, "MB", at_most=100)
+
+
+def experiments(_scratch: Path) -> Iterator[Result]:
+    usage = timed(TEST_PROGS, "-t", "traffic,dispatch,spread")
+    yield Result("test_progs -t traffic,dispatch,spread", usage.seconds, "s", at_most=90)
+
+
+def boot(scratch: Path) -> Iterator[Result]:
+    """Against QEMU on the same image, with an initramfs of busybox alone that reboots at once."""
+    kernel = resolve("v5.10")
+    assert isinstance(kernel, Kernel)
+    (scratch / "reboot").symlink_to(tools.require("busybox"))
+    tools.run(["cpio", "-oL", "--format=newc", "-O", "bare"], stdin="reboot", cwd=scratch)
+    machine = qemu.Machine(kvm=False, icount=False, interactive=False, append=REBOOT, timeout=0)
+    commands = (
+        [*VMTEST, "-k", "v5.10", "--", "true"],
+        [*BARE_QEMU, "-kernel", kernel.image, "-initrd", "bare", "-append", BARE_ARGUMENTS],
+        machine.command(kernel.image, scratch / "bare", ""),
+    )
+    turns = [[timed(*command, cwd=scratch).seconds for command in commands] for _ in range(TURNS)]
+    bare, tuned = (statistics.median(turn[0] / turn[n] for turn in turns) for n in (1, 2))
+    yield Result("vmtest.sh -k v5.10 -- true", bare, "x bare QEMU", at_most=1.3)
+    yield Result("  against QEMU with our options", tuned, "x")
+
+
+def guests(scratch: Path) -> Iterator[Result]:
+    timed(*VMTEST, *DEBIAN, "--", "true")
+    usage = timed(*VMTEST, "-k", "v5.10", "-o", scratch)
+    yield Result("vmtest.sh -k v5.10", usage.seconds, "s", at_most=20)
+    usage = timed(*VMTEST, *DEBIAN, "--retpoline=on,off", "-o", scratch)
+    yield Result("five kernels in two modes", usage.seconds, "s", at_most=120)
+
+
+def reading(scratch: Path) -> Iterator[Result]:
+    timed(*VMTEST, "-k", "v6.12", "-o", scratch / "guest")
+    text = next(scratch.glob("guest/*.jsonl")).read_text()
+    files = [scratch / f"{number}.jsonl" for number in range(100)]
+    for number, path in enumerate(files):
+        path.write_text(text.replace('"kernel":"', f'"kernel":"{number}-'))
+    few, many = (timed(TAILCOST, "show", *files[:count]) for count in (10, 100))
+    yield Result("show on 100 files: time", many.seconds / few.seconds, "x 10 files", at_most=10)
+    yield Result("  memory", many.megabytes / few.megabytes, "x 10 files", at_most=10)
+    usage = timed(TAILCOST, "report", "-o", scratch / "report.html", *files[:20])
+    yield Result("report on 20 files", usage.seconds, "s", at_most=10)
+
+
+def patch(scratch: Path) -> Iterator[Result]:
+    """On a copy of the tree, with an empty cache."""
+    source, tree = resolve("build:v6.1"), scratch / "linux"
+    assert isinstance(source, Source)
+    source.copy_to(tree)
+    os.sync()
+    command = (
+        *("env", f"TAILCOST_CACHE={scratch / 'cache'}", *VMTEST, "-k", tree),
+        *("--patch", ROOT / "examples/wide-counter-6.1.patch"),
+    )
+    first = timed(*command, statuses=(0, 1))
+    yield Result("--patch on a new 6.1 tree", first.seconds, "s", at_most=360)
+    with (tree / JIT).open("a") as file:
+        file.write("int tailcost_edited;\n")
+    again = timed(*command, statuses=(0, 1))
+    yield Result("  after an edit to the JIT", again.seconds, "s", at_most=60)

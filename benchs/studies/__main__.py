@@ -1,0 +1,53 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Takes the measurements, one after another. Arguments: a mark for the old kernels, and those."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from studies import page
+from tailcost import results
+from tailcost.errors import TailcostError
+from tailcost.project import ROOT
+from tailcost.results import subject
+from vmtest.errors import VmtestError
+
+DEBIAN = ("v5.10", "v6.1", "v6.12", "v7.2", "v7.3")
+TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
+
+
+def _vmtest(*arguments: str | Path, check: bool = True) -> str:
+    """Emulated even where there is KVM, so that all kernels take turns in one replay."""
+    command = [ROOT / "vmtest.sh", "--accel=tcg", *arguments]
+    return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=check).stdout
+
+
+def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
+    """The command and what it prints, whatever the verdict."""
+    arguments = ["-k", f"v{series}", "--patch", f"examples/wide-counter-{series}.patch"]
+    if not (output := _vmtest(*arguments, "-o", scratch / series, check=False).strip()):
+        raise VmtestError(f"the example for {series} gave no output.")
+    return " ".join(["./vmtest.sh", *arguments]), output
+
+
+def main(mark: str, *old_kernels: str) -> None:
+    with tempfile.TemporaryDirectory(prefix="studies-") as name:
+        scratch = Path(name)
+        kernels = [word for spec in (*old_kernels, *DEBIAN) for word in ("-k", spec)]
+        _vmtest(*kernels, "--retpoline=on,off", "-o", scratch / "guests")
+        patches = dict(_worked_example(series, scratch) for series in ("5.10", "6.1"))
+        subprocess.run([TEST_PROGS, "--budget=20", "--results", scratch / "host"], check=True)
+
+        guests = subject.group(results.read([scratch / "guests"]))
+        (host,) = subject.group(results.read([scratch / "host"]))
+    (ROOT / "docs/results.md").write_text(page.text(guests, host, patches, mark))
+    page.picture(guests, ROOT / "docs/kernels.png")
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (TailcostError, subprocess.CalledProcessError) as error:
+        sys.exit(f"results: {error}")

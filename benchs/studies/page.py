@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Fills in the results page, and takes its picture from the report."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from playwright.sync_api import sync_playwright
+
+from studies import claims, published
+from tailcost import report
+from tailcost.report.panels import cell
+from tailcost.results.figures import ByCase
+from tailcost.results.subject import Subject
+from vmtest.kernels.version import Version
+
+
+@dataclass(frozen=True)
+class Kernel:
+    subject: Subject
+    series: claims.Series
+    mode: str
+    times: ByCase
+    counts: ByCase
+
+    @classmethod
+    def of(cls, subject: Subject) -> "Kernel":
+        version, found = Version.of_release(subject.facts.kernel), subject.figures
+        assert version
+        return cls(
+            subject,
+            version.series,
+            subject.facts.label.rpartition(" ")[2],
+            {figure.row.case: figure for figure in found if not figure.is_count},
+            {figure.row.case: figure for figure in found if figure.is_count},
+        )
+
+
+def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], mark: str) -> str:
+    kernels = sorted(map(Kernel.of, guests), key=lambda each: (each.series, each.mode != "on"))
+    per_call, per_call_4 = (
+        {(each.series, each.mode): each.times[f"static/{name}"].value for each in kernels}
+        for name in ("per_call", "per_call_4")
+    )
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.filters |= {"cell": cell, "series": claims.name}
+    return templates.get_template("results.md.j2").render(
+        kernels=kernels,
+        claims=claims.judge(per_call, per_call_4),
+        stand_in=claims.stand_ins(per_call)[1],
+        published=published,
+        host=Kernel.of(host),
+        patches=patches,
+        mark=mark,
+        processor=host.facts.generation,
+    )
+
+
+def picture(guests: Sequence[Subject], path: Path) -> None:
+    """The report's bars for a static key."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 900, "height": 900})
+        page.set_content(report.render(guests))
+        page.locator("#kernels figure").first.screenshot(path=path)

@@ -1,0 +1,148 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Reads results files."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from tailcost.errors import TailcostError, warn
+from tailcost.results.records import (
+    FORMAT,
+    AnyRecord,
+    End,
+    Facts,
+    Outcome,
+    Record,
+    ReplayFacts,
+    Source,
+)
+
+MAX_SIZE = 64 << 20
+R = TypeVar("R", bound=Record)
+
+_decoder = msgspec.json.Decoder(AnyRecord)
+
+
+@dataclass
+class Run:
+    """One start of test_progs."""
+
+    path: Path
+    facts: Facts
+    records: list[Record] = field(default_factory=list)
+
+    def all(self, kind: type[R]) -> list[R]:
+        return [record for record in self.records if isinstance(record, kind)]
+
+    @property
+    def name(self) -> str:
+        return self.facts.kernel + (f" ({self.facts.label})" if self.facts.label else "")
+
+    @property
+    def failures(self) -> list[str]:
+        return [o.test for o in self.all(Outcome) if o.status == "FAIL" and not o.subtest]
+
+    def cpu(self, source: Source) -> str:
+        """The CPU that figures of this source were taken on."""
+        if source == "replay":
+            return next((facts.cpu for facts in self.all(ReplayFacts)), "an unknown CPU")
+        return self.facts.cpu + (" (virtual)" if self.facts.hypervisor else "")
+
+
+class _Header(msgspec.Struct):
+    """What the first line of a run will hold in every format."""
+
+    tool: str = ""
+    format: int = 0
+
+
+def _check_format(path: Path, line: str) -> None:
+    try:
+        header = msgspec.json.decode(line, type=_Header)
+    except (msgspec.DecodeError, RecursionError):
+        return
+    if header.tool == "tailcost" and header.format > FORMAT:
+        raise TailcostError(
+            f"{path} is in format {header.format}, and this tailcost reads up to {FORMAT}. "
+            "Get a newer tailcost."
+        )
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        too_large = os.fstat(file.fileno()).st_size > MAX_SIZE
+        text = "" if too_large else file.read(MAX_SIZE + 1)
+    if too_large or len(text) > MAX_SIZE:
+        raise TailcostError(f"{path} is larger than {MAX_SIZE >> 20} MiB, the limit for results.")
+    return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
+
+
+def _records(path: Path) -> Iterator[Record]:
+    lines = _lines(path)
+    if not lines:
+        raise TailcostError(f"{path} is empty.")
+    for number, line in lines:
+        record, problem = None, None
+        try:
+            record = _decoder.decode(line)
+        except (msgspec.DecodeError, RecursionError) as error:
+            problem = error
+        if problem or isinstance(record, Facts):
+            _check_format(path, line)
+        if number == lines[0][0] and not (isinstance(record, Facts) and record.tool == "tailcost"):
+            raise TailcostError(
+                f"{path} is not a results file: it does not start with a whole run record in UTF-8."
+            )
+        if record:
+            yield record
+        elif number == lines[-1][0] and not isinstance(problem, msgspec.ValidationError):
+            return
+        else:
+            raise TailcostError(
+                f"{path}, line {number} is damaged: {problem}. Was it edited, or wrapped in a mail?"
+            )
+
+
+def read_file(path: Path) -> list[Run]:
+    runs: list[Run] = []
+    unfinished = 0
+    for record in _records(path):
+        unfinished += isinstance(record, Facts | ReplayFacts) - isinstance(record, End)
+        if isinstance(record, Facts):
+            runs.append(Run(path, record))
+        else:
+            runs[-1].records.append(record)
+    if unfinished:
+        warn(f"{path} was cut off. Only its whole records are used.")
+    for run in runs:
+        if run.failures:
+            warn(f"{path}: {', '.join(run.failures)} failed in this run.")
+    return runs
+
+
+def files(paths: Iterable[Path]) -> list[Path]:
+    """A folder stands for the *.jsonl files in and below it. No file counts twice."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        inside = sorted(path.rglob("[!.]*.jsonl")) if path.is_dir() else [path]
+        if not inside:
+            raise TailcostError(f"{path} holds no results files (*.jsonl).")
+        found |= {file.resolve(): file for file in inside}
+    return list(found.values())
+
+
+def read(paths: Iterable[Path]) -> Iterator[Run]:
+    """Holds one file in memory at a time."""
+    for path in files(paths):
+        yield from read_file(path)
+
+
+def append(path: Path, records: Iterable[Record]) -> None:
+    """The file gets all of the records or none."""
+    aside = path.with_suffix(".partial")
+    aside.write_bytes(path.read_bytes() + msgspec.json.Encoder().encode_lines(records))
+    aside.replace(path)

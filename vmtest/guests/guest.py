@@ -1,0 +1,97 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What is booted: each kernel in each retpoline mode, and with and without the patches."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from vmtest.kernels import kconfig
+from vmtest.kernels.build import build, switches_retpolines_at_boot
+from vmtest.kernels.kernel import Kernel
+from vmtest.kernels.patches import Patch
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import Source
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    arguments: str
+    jump: str  # what a dynamic key must get, or the mode did not take effect
+
+    @property
+    def label(self) -> str:
+        return f"retpoline {self.name}"
+
+
+# The JIT prefers an ITS thunk to everything else, so the other modes turn that off.
+NO_ITS = "indirect_target_selection=off"
+MODES = {
+    mode.name: mode
+    for mode in (
+        # Plain "retpoline" means lfence on AMD before 5.17.
+        Mode("on", f"spectre_v2=retpoline,generic {NO_ITS}", "retpoline"),
+        Mode("off", f"spectre_v2=off {NO_ITS}", "plain"),
+        Mode("lfence", f"spectre_v2=retpoline,lfence {NO_ITS}", "lfence"),
+        # Retpolines need no ITS thunk, so this takes KVM and a CPU with enhanced IBRS.
+        Mode("its", "spectre_v2=eibrs indirect_target_selection=force", "its"),
+    )
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Guest:
+    kernel: Kernel
+    mode: Mode | None
+    role: str = ""  # tells kernels with one release apart
+    base: "Guest | None" = None  # for a patched kernel
+
+    @property
+    def label(self) -> str:
+        return ", ".join(filter(None, (self.role, self.mode.label if self.mode else "")))
+
+    @property
+    def name(self) -> str:
+        return self.kernel.release + (f" ({self.label})" if self.label else "")
+
+
+def _built(
+    source: Source, mode: Mode | None, config: kconfig.Config, patches: Sequence[Patch]
+) -> list[Guest]:
+    if mode and mode.name == "off" and not switches_retpolines_at_boot(source):
+        config = config | kconfig.NO_RETPOLINES
+    if not patches:
+        return [Guest(build(source, config), mode)]
+    # The patched kernel first, so that a patch that does not apply is refused at once.
+    patched = build(source, config, patches)
+    base = Guest(build(source, config), mode, "base")
+    return [base, Guest(patched, mode, "patched", base)]
+
+
+def _tell_apart(guests: Sequence[Guest]) -> list[Guest]:
+    """Two commits of one tree have one release. Name them after where they came from."""
+    names = [guest.name for guest in guests]
+    return [
+        Guest(guest.kernel, guest.mode, guest.kernel.origin.removeprefix("built from "))
+        if names.count(guest.name) > 1 and not guest.role
+        else guest
+        for guest in guests
+    ]
+
+
+def plan(
+    specs: Sequence[str],
+    modes: Sequence[Mode | None],
+    config: kconfig.Config,
+    patches: Sequence[Patch],
+) -> list[Guest]:
+    """Every -k is found before anything is built, so that a typo costs no build."""
+    found = [resolve(spec, from_source=bool(patches or config)) for spec in specs]
+    guests = []
+    for what in found:
+        for mode in modes:
+            guests += (
+                [Guest(what, mode)]
+                if isinstance(what, Kernel)
+                else _built(what, mode, config, patches)
+            )
+    return _tell_apart(guests)

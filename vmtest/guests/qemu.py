@@ -1,0 +1,133 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Runs one guest under QEMU."""
+
+import fcntl
+import os
+import re
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from vmtest import tools
+from vmtest.errors import VmtestError
+
+KVM_CREATE_VM = 0xAE01
+POLL_EVERY = 0.02  # seconds
+
+# The CPU model decides which mitigations a kernel turns on, so it is fixed. These
+# features bring qemu64 up to x86-64-v2, and RDRAND keeps getrandom() from blocking.
+EMULATED_CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand"
+
+KERNEL_ARGUMENTS = (
+    "console=ttyS0,115200",
+    "quiet",
+    # With -no-reboot, a panic or an oops ends QEMU and does not hang it.
+    "panic=-1",
+    "oops=panic",
+    "reboot=t",
+    "tailcost.disposable",  # lets test_progs run shapes that could crash the kernel
+    "cryptomgr.notests",  # slow under emulation
+)
+ICOUNT_ARGUMENTS = (
+    # The TSC ticks once an instruction. Saying so leaves no calibration error.
+    "tsc_early_khz=1000000",
+    "tsc=reliable",
+    "highres=off",  # 7.3's scheduler would otherwise interrupt every long batch
+)
+
+# In the order of ttyS0 to ttyS3. See init.sh.
+PORTS = ("console", "stdout", "stderr", "returned")
+
+
+class StoppedError(Exception):
+    """Another thread asked for the end."""
+
+
+def kvm_problem() -> str | None:
+    """/dev/kvm can exist where it cannot run an ordinary guest."""
+    if not re.search(r"^flags.* (vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
+        return "this CPU has neither vmx nor svm"
+    try:
+        with Path("/dev/kvm").open("r+b", buffering=0) as kvm:
+            os.close(fcntl.ioctl(kvm, KVM_CREATE_VM, 0))
+    except OSError as error:
+        return f"/dev/kvm: {error.strerror}"
+    return None
+
+
+@dataclass(frozen=True)
+class Machine:
+    kvm: bool
+    icount: bool
+    interactive: bool
+    append: str
+    timeout: float
+
+    def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
+        """The ports are files in the current folder."""
+        cmdline = [
+            *KERNEL_ARGUMENTS,
+            *(ICOUNT_ARGUMENTS if self.icount else ()),
+            arguments,
+            self.append,
+        ]
+        command: list[str | Path] = ["qemu-system-x86_64", "-nodefaults", "-no-user-config"]
+        command += ["-display", "none", "-no-reboot", "-m", "512"]
+        command += (
+            ["-accel", "kvm", "-cpu", "host"]
+            if self.kvm
+            else ["-accel", "tcg", "-cpu", EMULATED_CPU]
+        )
+        if not self.kvm and not self.interactive:
+            # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.
+            command += ["-machine", "acpi=off"]
+        if self.icount:
+            command += ["-icount", "shift=0,sleep=off"]
+        for port in PORTS:
+            terminal = self.interactive and port == "stdout"
+            backend = "stdio,signal=off" if terminal else f"file,path={port}"
+            command += ["-chardev", f"{backend},id={port}", "-serial", f"chardev:{port}"]
+        cmdline_text = " ".join(filter(None, cmdline))
+        return [*command, "-kernel", image, "-initrd", initramfs.name, "-append", cmdline_text]
+
+    def run(
+        self, image: Path, initramfs: Path, arguments: str, *, stream: bool, stop: threading.Event
+    ) -> None:
+        """Leaves the ports' files beside the initramfs."""
+        folder = initramfs.parent
+        for port in PORTS:
+            (folder / port).touch()
+        deadline = time.monotonic() + self.timeout
+        with ExitStack() as stack:
+            sinks = {"stdout": sys.stdout.buffer, "stderr": sys.stderr.buffer} if stream else {}
+            streams = [
+                (stack.enter_context((folder / p).open("rb")), sink) for p, sink in sinks.items()
+            ]
+            qemu = stack.enter_context(
+                tools.spawn(
+                    self.command(image, initramfs, arguments),
+                    foreground=self.interactive,
+                    cwd=folder,
+                    stdin=None if self.interactive else subprocess.DEVNULL,
+                    stderr=stack.enter_context((folder / "qemu").open("w")),
+                )
+            )
+            while qemu.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    qemu.wait(POLL_EVERY)
+                for port_file, sink in streams:
+                    sink.write(port_file.read())
+                    sink.flush()
+                if stop.is_set():
+                    raise StoppedError
+                if qemu.returncode is None and not self.interactive and time.monotonic() > deadline:
+                    raise VmtestError(
+                        f"the guest was still running after {self.timeout:g} s (--timeout)"
+                    )
+        if qemu.returncode:
+            messages = tools.tail((folder / "qemu").read_text(errors="replace"), 3)
+            raise VmtestError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")

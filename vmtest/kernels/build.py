@@ -1,0 +1,160 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds a kernel with Kbuild, in a folder of the cache that makes the next build incremental."""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vmtest import tools
+from vmtest.errors import VmtestError, say
+from vmtest.kernels import cache, kconfig
+from vmtest.kernels.kernel import Kernel
+from vmtest.kernels.patches import Patch
+from vmtest.kernels.source import JIT, Source
+
+NEEDED = ("gcc", "make", "bc", "bison", "flex")
+PROGRESS_EVERY = 15  # seconds
+FIRST_ERROR = re.compile(r"\berror:|\bError:|undefined reference|No space left|not found|\*\*\*")
+
+MAKE_VARIABLES = (
+    "ARCH=x86_64",
+    "LOCALVERSION=",
+    # Old trees assume the defaults of the compilers of their day. A tree's own flags come
+    # later and win. -w, because the host tools turn every new warning into an error.
+    "CC=gcc -std=gnu11 -fcf-protection=none",
+    "HOSTCC=gcc -std=gnu11 -fcommon -w",
+    # These end up in results, which people mail around.
+    "KBUILD_BUILD_USER=tailcost",
+    "KBUILD_BUILD_HOST=tailcost",
+)
+
+# A file, the text in it that shows a tree has the quirk, and the make variables for it.
+QUIRKS = (
+    # Until 1d489151e9f9, objtool fails on the empty objects of binutils 2.36 and later.
+    # Such trees use it only to validate.
+    ("tools/objtool/elf.c", 'WARN("missing symbol table")', ("CONFIG_STACK_VALIDATION=",)),
+)
+
+# What the caller's own kernel builds, or a make that runs us, may have set.
+FOREIGN_VARIABLES = re.compile(r"KBUILD_.*|KCONFIG_.*|K\w*FLAGS|MAKE.*|CROSS_COMPILE|LLVM.*|O|V")
+
+
+def switches_retpolines_at_boot(source: Source) -> bool:
+    """Since 87c87ecd00c5 the JIT asks the CPU feature, and not the config option."""
+    return "X86_FEATURE_RETPOLINE" in source.read(JIT)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    path: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.path / "src"
+
+    @property
+    def objects(self) -> Path:
+        return self.path / "obj"
+
+    def _variables(self) -> list[str]:
+        variables = list(MAKE_VARIABLES)
+        for name, sign, more in QUIRKS:
+            if (self.tree / name).exists() and sign in (self.tree / name).read_text():
+                variables += more
+        return variables
+
+    def check_out(self, source: Source, patches: Sequence[Patch]) -> None:
+        if re.search(r"[\s:]", str(self.path)):
+            raise VmtestError(
+                f"Kbuild cannot work in {self.path}.\n"
+                "Set TAILCOST_CACHE to a path without spaces or colons."
+            )
+        for folder in (self.tree, self.objects):
+            folder.mkdir(exist_ok=True)
+        source.copy_to(self.tree)
+        for patch in patches:
+            patch.apply(self.tree)
+
+    def make(self, target: str, log: Path) -> None:
+        jobs = len(os.sched_getaffinity(0))
+        env = {k: v for k, v in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(k)}
+        with (
+            log.open("a") as file,
+            tools.spawn(
+                ["make", f"-j{jobs}", f"O={self.objects}", *self._variables(), target],
+                cwd=self.tree,
+                env=env | {"LC_ALL": "C"},
+                stdin=subprocess.DEVNULL,
+                stdout=file,
+                stderr=subprocess.STDOUT,
+            ) as make,
+        ):
+            _wait_with_progress(make, log)
+        if make.returncode:
+            output = log.read_text(errors="replace").replace(f"{self.tree}/", "")
+            first = next(filter(FIRST_ERROR.search, output.splitlines()), tools.tail(output, 3))
+            raise VmtestError(f"the build failed:\n{first}\nThe log is {log}")
+
+    def configure(self, config: kconfig.Config, version: object, log: Path) -> kconfig.Config:
+        stamp, dot_config = self.path / "configured", self.objects / ".config"
+        key = cache.digest(config, version)
+        if not stamp.exists() or stamp.read_text() != key:
+            stamp.unlink(missing_ok=True)
+            self.make("tinyconfig", log)
+            # Ours go last, since the last one named wins a choice.
+            tiny = {k: v for k, v in kconfig.load(dot_config).items() if k not in config}
+            dot_config.write_text(kconfig.render(tiny | config))
+            self.make("olddefconfig", log)
+            stamp.write_text(key)
+        return kconfig.load(dot_config)
+
+
+def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
+    start = time.monotonic()
+    while True:
+        try:
+            make.wait(PROGRESS_EVERY)
+        except subprocess.TimeoutExpired:
+            files = re.findall(r"^  CC +(\S+)", log.read_text(errors="replace"), re.MULTILINE)
+            at = f", at {files[-1]}" if files else ""
+            say(f"  {time.monotonic() - start:3.0f} s: {len(files)} files compiled{at}")
+        else:
+            return
+
+
+def _origin(source: Source, patches: Sequence[Patch]) -> str:
+    added = f" + {len(patches)} patch{'es' * (len(patches) > 1)}" if patches else ""
+    return f"built from {source.origin}{added}"
+
+
+def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) -> Kernel:
+    """A kernel and its patched twin share one workspace, so they are built alike."""
+    for tool in NEEDED:
+        tools.require(tool)
+    version, origin = source.version(), _origin(source, patches)
+    config = {k: v for k, v in kconfig.base().items() if k not in extra} | extra
+    recipe = (config, MAKE_VARIABLES, tools.run(["gcc", "--version"]))
+    inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
+    name = f"{version}-built-{inputs}"
+
+    def fill(entry: Path) -> None:
+        with cache.workspace("builds", cache.digest(source.path, extra)) as path:
+            workspace, log = Workspace(path), path / f"{name}.log"
+            say(f"building {version.tag} {origin.removeprefix('built ')}")
+            workspace.check_out(source, patches)
+            log.write_text("")
+            if dropped := kconfig.unmet(extra, workspace.configure(config, version.series, log)):
+                raise VmtestError(
+                    f"Kconfig did not accept {', '.join(dropped)}.\n"
+                    "Add what that depends on, or check the name."
+                )
+            workspace.make("bzImage", log)
+            shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
+            shutil.copy(workspace.objects / ".config", entry / "config")
+
+    return Kernel.from_entry(cache.entry("kernels", name, fill), origin)

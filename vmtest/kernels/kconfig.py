@@ -1,0 +1,57 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The configuration of a kernel that is built here."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from vmtest.errors import VmtestError
+
+Config = dict[str, str]
+
+FRAGMENTS = Path(__file__).parents[1]
+NO_RETPOLINES = {"CONFIG_RETPOLINE": "n", "CONFIG_MITIGATION_RETPOLINE": "n"}
+
+
+def parse(text: str, name: str) -> Config:
+    config = {}
+    for number, line in enumerate(map(str.strip, text.splitlines()), 1):
+        if unset := re.fullmatch(r"# *(CONFIG_\w+) is not set", line):
+            config[unset[1]] = "n"
+        elif option := re.fullmatch(r"(CONFIG_\w+) *= *(.*)", line):
+            config[option[1]] = option[2]
+        elif line and not line.startswith("#"):
+            raise VmtestError(f"{name}, line {number}: {line[:60]!r} is not CONFIG_NAME=VALUE.")
+    return config
+
+
+def load(path: Path) -> Config:
+    return parse(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+
+
+def base() -> Config:
+    return load(FRAGMENTS / "kernel.config")
+
+
+def from_arguments(arguments: Iterable[str]) -> Config:
+    """Each is CONFIG_NAME=VALUE, a file, or the name of one of the project's fragments."""
+    config: Config = {}
+    for argument in arguments:
+        ours = FRAGMENTS / f"{argument}.config"
+        if argument.startswith("CONFIG_") and "=" in argument:
+            config |= parse(argument, "--config")
+        else:
+            config |= load(
+                ours if ours.exists() and not Path(argument).is_file() else Path(argument)
+            )
+    return config
+
+
+def render(config: Config) -> str:
+    lines = (f"# {k} is not set\n" if v == "n" else f"{k}={v}\n" for k, v in config.items())
+    return "".join(lines)
+
+
+def unmet(wanted: Config, actual: Config) -> list[str]:
+    """The options that Kconfig dropped, for want of a dependency or of such a name."""
+    return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]

@@ -1,0 +1,155 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Turns the argument of -k into a kernel, or into a source tree to build one from."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from vmtest import tools
+from vmtest.errors import NotOfferedError, VmtestError
+from vmtest.kernels import cache, debian, sites, source
+from vmtest.kernels.kernel import Kernel, read_release, unpack_debs
+from vmtest.kernels.source import OLDEST, Commit, Folder, Source
+from vmtest.kernels.version import Version
+
+Fetcher = Callable[[Version, Path], None]
+DEB_MAGIC = b"!<arch>\ndebian-binary"
+TARBALL_SUFFIXES = (".tar", ".tgz", ".txz")
+
+
+def _debian_kernel(wanted: Version, entry: Path) -> None:
+    offer = debian.find(wanted, debian.IMAGE)
+    unpack_debs(debian.download(offer, entry), entry, offer.origin)
+
+
+def _mainline_kernel(wanted: Version, entry: Path) -> None:
+    debs = sites.find_mainline(wanted)
+    origin = f"Ubuntu mainline, v{debs[0].version.tag}"
+    unpack_debs([deb.fetch(entry) for deb in debs], entry, origin)
+    _insist(
+        wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin
+    )
+
+
+def _debian_source(wanted: Version, entry: Path) -> None:
+    offer = debian.find(wanted, debian.SOURCE)
+    source.unpack_source_deb(debian.download(offer, entry)[0], entry, offer.origin)
+
+
+def _kernel_org_source(wanted: Version, entry: Path) -> None:
+    tarball = sites.find_tarball(wanted)
+    source.unpack_tarball(tarball.fetch(entry), entry, f"kernel.org, {tarball.name}")
+    _insist(wanted, source.from_entry(entry).version(), tarball.name)
+
+
+def _insist(wanted: Version, got: Version | None, origin: str) -> None:
+    """Ubuntu's releases spell an -rc their own way, so the numbers alone are compared."""
+    if not got or got.series != wanted.series or wanted.patch not in {None, got.patch}:
+        raise VmtestError(f"{origin} holds {got or 'an unknown version'}, not {wanted}.")
+
+
+def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) -> Path:
+    """The answer is kept under the name that was asked for, so a warm run asks no site."""
+
+    def fill(entry: Path) -> None:
+        reasons = []
+        for site, fetch in fetchers.items():
+            try:
+                fetch(wanted, entry)
+            except NotOfferedError as reason:
+                reasons.append(f"{site}: {reason}")
+                continue
+            for download in (*entry.glob("*.deb"), *entry.glob("*.tar.*")):
+                download.unlink()
+            return
+        raise NotOfferedError("\n".join(reasons))
+
+    return cache.entry(section, str(wanted), fill)
+
+
+def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
+    if wanted.series < OLDEST:
+        raise VmtestError(f"{wanted} is too old: the suite needs Linux 4.19 or later.")
+    reasons = []
+    if not from_source:
+        try:
+            prebuilt = {"Debian": _debian_kernel, "Ubuntu mainline": _mainline_kernel}
+            return Kernel.from_entry(_first_offer("kernels", wanted, {**prebuilt}))
+        except NotOfferedError as reason:
+            reasons.append(str(reason))
+    try:
+        sources = {"Debian's sources": _debian_source, "kernel.org": _kernel_org_source}
+        return source.from_entry(_first_offer("sources", wanted, {**sources}))
+    except NotOfferedError as reason:
+        raise VmtestError(
+            "\n".join(
+                [f"cannot find {wanted}.", *reasons, str(reason), "--list shows what Debian has."]
+            )
+        ) from None
+
+
+def _by_file(path: Path) -> Kernel | Source:
+    with path.open("rb") as file:
+        is_deb = file.read(len(DEB_MAGIC)) == DEB_MAGIC
+    is_tarball = any(suffix in TARBALL_SUFFIXES for suffix in path.suffixes[-2:])
+    if not is_deb and not is_tarball:
+        read_release(path)
+        return Kernel(path.absolute(), path.name)
+
+    name = f"file-{cache.file_digest(path)[:12]}"
+    if is_deb and not tools.run(["dpkg-deb", "--field", path.absolute(), "Package"]).startswith(
+        "linux-source"
+    ):
+        entry = cache.entry("kernels", name, lambda to: unpack_debs([path], to, path.name))
+        return Kernel.from_entry(entry, path.name)
+    unpack = source.unpack_source_deb if is_deb else source.unpack_tarball
+    return source.from_entry(cache.entry("sources", name, lambda to: unpack(path, to, path.name)))
+
+
+def _by_path(spec: str) -> Kernel | Source:
+    path = Path(spec).expanduser()
+    if path.is_file():
+        return _by_file(path)
+    if spec and path.is_dir():
+        Folder(path, spec).version()
+        return Folder(path, source.describe_folder(path))
+    # Both a folder's name and a revision such as HEAD@{1} may hold an @.
+    for at in reversed([i for i, character in enumerate(spec) if character == "@"]):
+        if (tree := Path(spec[:at]).expanduser()).is_dir():
+            commit = Commit(tree, spec[at + 1 :] or "HEAD")
+            commit.version()
+            return commit
+    raise VmtestError(
+        f"{spec!r} is not a version such as v6.12, a file, a folder or TREE@REV.\n"
+        "--list shows the versions that Debian has."
+    )
+
+
+def resolve(spec: str, *, from_source: bool = False) -> Kernel | Source:
+    from_source |= spec.lower().startswith("build:")
+    name = spec[len("build:") :] if spec.lower().startswith("build:") else spec
+    version = Version.parse(name)
+    # linux-6.12 is the folder if there is one, and v6.12 the version even if there is.
+    if version and not (name.lower().startswith("linux-") and Path(name).exists()):
+        return _by_version(version, from_source=from_source)
+    found = _by_path(name)
+    if from_source and isinstance(found, Kernel):
+        raise VmtestError(f"{name} is already built. Give a version, a source tree or a tarball.")
+    return found
+
+
+def print_offers() -> None:
+    print(f"{'-k':8}{'release':10}{'build:':10}from")
+    seen = set()
+    for suite in debian.SUITES:
+        sources = {
+            offer.version.series: offer.version for offer in debian.offers(suite, debian.SOURCE)
+        }
+        newest = {
+            offer.version.series: offer for offer in reversed(debian.offers(suite, debian.IMAGE))
+        }
+        for series, offer in newest.items():
+            if series not in seen:
+                seen.add(series)
+                buildable = sources[series].tag if series in sources else "-"
+                print(f"{Version(*series)!s:8}{offer.version.tag:10}{buildable:10}Debian {suite}")
+    print("Other versions from v4.19 on come from Ubuntu's mainline builds, or from kernel.org.")
