@@ -37,6 +37,7 @@ ICOUNT_ARGUMENTS = (
     "tsc_early_khz=1000000",
     "tsc=reliable",
     "highres=off",  # 7.3's scheduler would otherwise interrupt every long batch
+    "noapictimer",  # calibrating it is a busy wait, which takes 13 s in a kernel built here
 )
 
 # In the order of ttyS0 to ttyS3. See init.sh.
