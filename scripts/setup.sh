@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 suite='gcc libc6-dev make pkgconf clang bpftool libbpf-dev libelf-dev zlib1g-dev libpcap-dev iperf3'
 tools='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio util-linux
        debian-archive-keyring ca-certificates xz-utils zstd'
-kernel_builds='bc bison flex libssl-dev git patch perl rsync'
+kernel_builds='bc bison flex libssl-dev git pahole patch perl rsync'
 checks='clang-format clang-tidy shellcheck chromium iproute2 procps openssh-client time'
 
 missing() {

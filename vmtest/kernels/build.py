@@ -40,6 +40,11 @@ QUIRKS = (
     ("tools/objtool/elf.c", 'WARN("missing symbol table")', ("CONFIG_STACK_VALIDATION=",)),
 )
 
+# With exceptions.config. Only these files get debug information, and so BTF: they hold the
+# programs' context types and the kfuncs that are registered together with bpf_throw().
+BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o")
+SMALL_BTF = ("DEBUG_CFLAGS=", f"CFLAGS_KERNEL=$(if $(filter {' '.join(BTF_FILES)},$@),-gdwarf-4)")
+
 # What the caller's own kernel builds, or a make that runs us, may have set.
 FOREIGN_VARIABLES = re.compile(r"KBUILD_.*|KCONFIG_.*|K\w*FLAGS|MAKE.*|CROSS_COMPILE|LLVM.*|O|V")
 
@@ -49,9 +54,14 @@ def switches_retpolines_at_boot(source: Source) -> bool:
     return "X86_FEATURE_RETPOLINE" in source.read(JIT)
 
 
+def _can_have_exceptions(source: Source) -> bool:
+    return "bpf_jit_supports_exceptions" in source.read(JIT) and bool(shutil.which("pahole"))
+
+
 @dataclass(frozen=True)
 class Workspace:
     path: Path
+    variables: tuple[str, ...] = MAKE_VARIABLES
 
     @property
     def tree(self) -> Path:
@@ -62,7 +72,7 @@ class Workspace:
         return self.path / "obj"
 
     def _variables(self) -> list[str]:
-        variables = list(MAKE_VARIABLES)
+        variables = list(self.variables)
         for name, sign, more in QUIRKS:
             if (self.tree / name).exists() and sign in (self.tree / name).read_text():
                 variables += more
@@ -137,14 +147,20 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     for tool in NEEDED:
         tools.require(tool)
     version, origin = source.version(), _origin(source, patches)
-    config = {k: v for k, v in kconfig.base().items() if k not in extra} | extra
-    recipe = (config, MAKE_VARIABLES, tools.run(["gcc", "--version"]))
+    base, variables = kconfig.base(), tuple(MAKE_VARIABLES)
+    if _can_have_exceptions(source):
+        base |= kconfig.load(kconfig.FRAGMENTS / "exceptions.config")
+        # Whoever asks for debug information gets all of it.
+        if not any(name.startswith("CONFIG_DEBUG_INFO") for name in extra):
+            variables += SMALL_BTF
+    config = {k: v for k, v in base.items() if k not in extra} | extra
+    recipe = (config, variables, tools.run(["gcc", "--version"]))
     inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
     name = f"{version}-built-{inputs}"
 
     def fill(entry: Path) -> None:
         with cache.workspace("builds", cache.digest(source.path, extra)) as path:
-            workspace, log = Workspace(path), path / f"{name}.log"
+            workspace, log = Workspace(path, variables), path / f"{name}.log"
             say(f"building {version.tag} {origin.removeprefix('built ')}")
             workspace.check_out(source, patches)
             log.write_text("")
