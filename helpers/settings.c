@@ -9,7 +9,9 @@
 
 #define DEFAULT_BUDGET 7
 #define DEFAULT_COUNTERS "cycles,instructions,branch-misses"
+#define DEFAULT_GRAPHS 1000
 #define MAX_BUDGET 3600
+#define MAX_DIGITS 18 /* so that a seed and a count add up within 64 bits */
 
 static bool parse_seconds(const char *text, double *seconds)
 {
@@ -22,11 +24,20 @@ static bool parse_seconds(const char *text, double *seconds)
 	return !*end && *seconds > 0 && *seconds <= MAX_BUDGET;
 }
 
+static bool parse_whole(const char *text, unsigned long long *number)
+{
+	size_t digits = strspn(text, "0123456789");
+
+	*number = strtoull(text, NULL, 10);
+	return digits && digits <= MAX_DIGITS && !text[digits];
+}
+
 const char *settings__read(struct settings *settings)
 {
 	const char *budget = getenv(SETTING_BUDGET), *type = getenv(SETTING_PROG_TYPE);
 	const char *probe = getenv(SETTING_PROBE);
 	const char *counters = getenv(SETTING_COUNTERS) ?: DEFAULT_COUNTERS;
+	const char *graphs = getenv(SETTING_FUZZ), *seed = getenv(SETTING_SEED);
 	static char problem[200];
 
 	*settings = (struct settings){
@@ -34,6 +45,8 @@ const char *settings__read(struct settings *settings)
 		.xdp = type && !strcasecmp(type, "xdp"),
 		.probe = probe,
 		.counters = counter__parse_list(counters),
+		.graphs = DEFAULT_GRAPHS,
+		.seed = 1,
 	};
 	if (budget && !parse_seconds(budget, &settings->budget))
 		snprintf(problem, sizeof(problem),
@@ -49,6 +62,14 @@ const char *settings__read(struct settings *settings)
 		snprintf(problem, sizeof(problem),
 			 "--counters (%s) takes a list from %s,task-clock, not '%s'",
 			 SETTING_COUNTERS, DEFAULT_COUNTERS, counters);
+	else if (graphs && (!parse_whole(graphs, &settings->graphs) || !settings->graphs))
+		snprintf(problem, sizeof(problem),
+			 "--fuzz (%s) takes a number of graphs, from 1, not '%s'", SETTING_FUZZ,
+			 graphs);
+	else if (seed && !parse_whole(seed, &settings->seed))
+		snprintf(problem, sizeof(problem),
+			 "--seed (%s) takes a whole number of up to %d digits, not '%s'",
+			 SETTING_SEED, MAX_DIGITS, seed);
 	else
 		return NULL;
 	return problem;

@@ -8,9 +8,11 @@
 #define SETTING_BUDGET "TAILCOST_BUDGET"
 #define SETTING_COUNTERS "TAILCOST_COUNTERS"
 #define SETTING_FRAMES "TAILCOST_FRAMES" /* the file that --packets makes of a capture */
+#define SETTING_FUZZ "TAILCOST_FUZZ"
 #define SETTING_PROBE "TAILCOST_PROBE"
 #define SETTING_PROG_TYPE "TAILCOST_PROG_TYPE"
 #define SETTING_RESULTS "TAILCOST_RESULTS"
+#define SETTING_SEED "TAILCOST_SEED"
 #define SETTING_SELECTION "TAILCOST_SELECTION" /* the subtest patterns of -t and -a */
 
 struct settings {
@@ -19,6 +21,8 @@ struct settings {
 	/* "kprobe" or "fentry" for tailcall_traffic; NULL for the first that works */
 	const char *probe;
 	unsigned int counters; /* a bit for each of counter_events[] */
+	/* how many graphs tailcall_fuzz runs, and the seed of the first */
+	unsigned long long graphs, seed;
 };
 
 /* Returns NULL, or what is wrong with a setting. */

@@ -16,11 +16,13 @@
 enum {
 	OPT_BUDGET = 256,
 	OPT_COUNTERS,
+	OPT_FUZZ,
 	OPT_PACKETS,
 	OPT_PRINT_JUMP,
 	OPT_PROBE,
 	OPT_PROG_TYPE,
 	OPT_RESULTS,
+	OPT_SEED,
 	OPT_IGNORED
 };
 
@@ -64,6 +66,9 @@ static const struct argp_option option_table[] = {
 	{ "probe", OPT_PROBE, "kprobe|fentry", 0,
 	  "How tailcall_traffic times veth_poll (default: the first that works)" },
 	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
+	{ .doc = "In a guest of vmtest.sh:" },
+	{ "fuzz", OPT_FUZZ, "N", 0, "How many graphs tailcall_fuzz generates" },
+	{ "seed", OPT_SEED, "S", 0, "The first graph's seed; the next has S + 1 (default: 1)" },
 	{},
 };
 
@@ -143,6 +148,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return setenv(SETTING_BUDGET, arg, 1);
 	case OPT_COUNTERS:
 		return setenv(SETTING_COUNTERS, arg, 1);
+	case OPT_FUZZ:
+		return setenv(SETTING_FUZZ, arg, 1);
+	case OPT_SEED:
+		return setenv(SETTING_SEED, arg, 1);
 	case OPT_PACKETS:
 		if (packets)
 			errx(EXIT_SETUP, "--packets takes one capture; mergecap joins several");

@@ -44,12 +44,12 @@ die() {
 }
 
 our_files() {
-	(cd "$root" && printf '%s\n' progs/*.[ch] prog_tests/*.c helpers/*.[ch])
+	(cd "$root" && printf '%s\n' progs/*.[ch] prog_tests/*.c helpers/*.[ch] helpers/*/*.[ch])
 }
 
 exported_files() {
 	[ ! -f $manifest ] ||
-		sed -nE 's,^[0-9a-f]{64}  ((progs|prog_tests|helpers)/\w+\.[ch])$,\1,p' $manifest
+		sed -nE 's,^[0-9a-f]{64}  ((progs|prog_tests|helpers(/\w+)?)/\w+\.[ch])$,\1,p' $manifest
 }
 
 is_as_exported() {
@@ -70,15 +70,17 @@ files_in_the_way() {
 # rule for those neither makes a subfolder in each flavor's output nor waits for skeletons.
 makefile_block() {
 	helpers=$(our_files | grep ^helpers/ | xargs -n 4 | sed -e 's/^/\t/' -e '$!s/$/ \\/')
-	skeletons=$(sed -n 's/^#include "\(.*\.skel\.h\)"$/\1/p' "$root"/helpers/*.[ch] | sort -u | xargs)
+	skeletons=$(sed -n 's/^#include "\(.*\.skel\.h\)"$/\1/p' "$root"/helpers/*.[ch] "$root"/helpers/*/*.[ch] |
+		sort -u | xargs)
 	printf '%s\n' "$begin" "TAILCOST_HELPERS := \\" "$helpers" "TAILCOST_SKELS := $skeletons"
 	cat << 'EOF'
 TAILCOST_OBJS := $(patsubst %.c,%.o,$(filter %.c,$(TAILCOST_HELPERS)))
 TAILCOST_OUTPUTS := $(OUTPUT) $(addprefix $(OUTPUT)/,no_alu32 cpuv4 bpf_gcc)
 TRUNNER_EXTRA_SOURCES += $(TAILCOST_HELPERS)
+TAILCOST_DIRS := $(sort $(patsubst %/,%,$(dir $(TAILCOST_OBJS))))
 $(foreach out,$(TAILCOST_OUTPUTS),$(eval $(addprefix $(out)/,$(TAILCOST_OBJS)): \
-	$(addprefix $(OUTPUT)/,$(TAILCOST_SKELS)) | $(out)/helpers))
-$(addsuffix /helpers,$(TAILCOST_OUTPUTS)):
+	$(addprefix $(OUTPUT)/,$(TAILCOST_SKELS)) | $(addprefix $(out)/,$(TAILCOST_DIRS))))
+$(foreach out,$(TAILCOST_OUTPUTS),$(addprefix $(out)/,$(TAILCOST_DIRS))):
 	$(Q)mkdir -p $@
 clean: EXTRA_CLEAN += $(addprefix $(OUTPUT)/,$(TAILCOST_OBJS))
 EOF
@@ -97,6 +99,7 @@ edited_makefile() {
 # A file that is already right keeps its age, so make rebuilds nothing.
 update() {
 	cmp -s "$1" "$2" && return
+	mkdir -p "$(dirname "$2")"
 	cp "$1" "$2.tailcost~"
 	mv "$2.tailcost~" "$2"
 	changed=$((changed + 1))
@@ -132,7 +135,6 @@ edited_makefile > "$scratch/Makefile" || die 1 "$PWD/Makefile has '$begin' witho
 our_files | (cd "$root" && xargs sha256sum) > "$scratch/manifest"
 
 changed=0
-mkdir -p progs prog_tests helpers
 for file in $(exported_files); do
 	if [ ! -e "$root/$file" ] && [ -e "$file" ]; then
 		rm "$file"

@@ -59,7 +59,8 @@ def sources(tree):
 def test_everything_is_copied_and_the_makefile_only_grows(tree):
     before = state(tree)
     export(tree.name, cwd=tree.parent)
-    ours = [path.relative_to(ROOT) for folder in FOLDERS for path in (ROOT / folder).iterdir()]
+    ours = [p.relative_to(ROOT) for folder in FOLDERS for p in (ROOT / folder).rglob("*.[ch]")]
+    assert any(len(path.parts) == 3 for path in ours)
     for path in ours:
         assert (tree / SELFTESTS / path).read_bytes() == (ROOT / path).read_bytes()
     assert set(sources(tree)) == {"test_progs.c", *(str(p) for p in ours if "helpers" in p.parts)}
@@ -148,7 +149,7 @@ def test_the_tests_pass_under_the_runner_of_linux_6_12(tmp_path):
     top = {"MAKELEVEL": 0, "MAKEFLAGS": ""}
     run("make", f"-j{os.cpu_count()}", *runners, *WITHOUT_OTHER_TESTS, cwd=selftests, env=top)
 
-    ours = test_progs("-l").stdout.split()
+    ours = test_progs("-l", "-d", "tailcall_fuzz").stdout.split()  # which runs only in guests
     for runner in runners:
         results = tmp_path / f"{runner}.jsonl"
         env = {"TAILCOST_BUDGET": 0.2, "TAILCOST_RESULTS": results}

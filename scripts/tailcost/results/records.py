@@ -98,6 +98,22 @@ class Skip(Record, tag="skip"):
     reason: str
 
 
+class Behaviour(Record, tag="behaviour"):
+    """What a probe found that a kernel has or does, worded for a reader."""
+
+    test: str
+    name: str
+    value: str
+
+
+class Failure(Record, tag="failure"):
+    """Why a subtest failed, in lines that can be mailed."""
+
+    test: str
+    subtest: str
+    text: str
+
+
 class Outcome(Record, tag="outcome"):
     test: str
     subtest: str | None
@@ -109,5 +125,16 @@ class End(Record, tag="end"):
 
 
 AnyRecord = (
-    Facts | ReplayFacts | Samples | Histogram | Graph | Capture | Note | Skip | Outcome | End
+    Facts
+    | ReplayFacts
+    | Samples
+    | Histogram
+    | Graph
+    | Capture
+    | Note
+    | Skip
+    | Behaviour
+    | Failure
+    | Outcome
+    | End
 )

@@ -1,0 +1,331 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finds out what the kernel has, and how it counts, by running small graphs. Each answer goes in
+ * the results, where a patched kernel's are compared with its base's.
+ */
+#include <test_progs.h>
+
+#include "../results.h"
+#include "../summary.h"
+#include "fuzz.h"
+
+#define NOT_COVERED "absent, so not covered"
+
+static const struct fuzz_step call_f1 = { STEP_CALL, .callee = 1 };
+static const struct fuzz_step tail_call_0 = { STEP_TAIL_CALL };
+static const struct fuzz_step tail_call_1 = { STEP_TAIL_CALL, .targets[0].key = 1 };
+
+/* p0 calls the program in slot 0, which is p1. The builders below start from this. */
+static void one_call(struct fuzz_graph *graph)
+{
+	*graph = (struct fuzz_graph){
+		.nr_arrays = 1,
+		.max_entries = { 2 },
+		.nr_slots = 1,
+		.progs = { { ROLE_MEMBER, .funcs[0].steps = { tail_call_0 } }, { ROLE_MEMBER } },
+		.nr_rounds = 1,
+		.rounds[0].links.slots = { 1 },
+	};
+}
+
+static void endless_chain(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	graph->progs[1].funcs[0].steps[0] = tail_call_0;
+}
+
+static void chain_past_empty_slot(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	graph->progs[1].funcs[0] = (struct fuzz_func){ .ctx_home = BPF_REG_6,
+						       .steps = { tail_call_1, tail_call_0 } };
+}
+
+static void call_from_subprog(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	graph->progs[0].funcs[0].steps[0] = call_f1;
+	graph->progs[0].funcs[1].steps[0] = tail_call_0;
+}
+
+static void two_chains_from_subprog(struct fuzz_graph *graph)
+{
+	call_from_subprog(graph);
+	graph->progs[0].funcs[0].ctx_home = BPF_REG_6;
+	graph->progs[0].funcs[0].steps[1] = call_f1;
+	graph->progs[1].funcs[0].steps[0] = tail_call_0;
+}
+
+static void global_func(struct fuzz_graph *graph)
+{
+	call_from_subprog(graph);
+	graph->progs[0].funcs[1].global = true;
+}
+
+static void blinded(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	graph->progs[0].blinded = true;
+}
+
+static void raw_tp(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	graph->raw_tp = true;
+}
+
+static void arenas(struct fuzz_graph *graph)
+{
+	call_from_subprog(graph);
+	graph->progs[0].arena = 1;
+	graph->progs[1].arena = 2;
+}
+
+static void exception(struct fuzz_graph *graph)
+{
+	call_from_subprog(graph);
+	graph->progs[1].has_handler = true;
+	graph->progs[1].funcs[0].steps[0] = (struct fuzz_step){ STEP_THROW, GUARD_FROM };
+}
+
+static void add_hook(struct fuzz_graph *graph, int prog, enum fuzz_role role, int func)
+{
+	graph->progs[prog] = (struct fuzz_prog){ role, .target_func = func };
+	graph->rounds[0].links.attached[prog] = true;
+}
+
+static void tracers(struct fuzz_graph *graph)
+{
+	one_call(graph);
+	add_hook(graph, 2, ROLE_FENTRY, 0);
+	add_hook(graph, 3, ROLE_FEXIT, 0);
+}
+
+static void loop_through_tracer(struct fuzz_graph *graph)
+{
+	call_from_subprog(graph);
+	graph->progs[1].role = ROLE_UNUSED;
+	graph->rounds[0].links.slots[0] = 0;
+	add_hook(graph, 2, ROLE_FENTRY, 1);
+}
+
+static void freplace(struct fuzz_graph *graph)
+{
+	global_func(graph);
+	add_hook(graph, 2, ROLE_FREPLACE, 1);
+}
+
+static void freplace_with_tail_call(struct fuzz_graph *graph)
+{
+	freplace(graph);
+	graph->progs[2].funcs[0].steps[0] = tail_call_0;
+}
+
+static void freplace_in_slot(struct fuzz_graph *graph)
+{
+	freplace(graph);
+	graph->slots[graph->nr_slots].key = 1;
+	graph->rounds[0].links.slots[graph->nr_slots++] = 0;
+}
+
+struct probe {
+	enum fuzz_trait trait;
+	const char *name;
+	void (*build)(struct fuzz_graph *graph);
+	const char *yes, *no;
+};
+
+/* A kernel that refuses the graph lacks the feature. One that runs it must run it right. */
+static const struct probe features[] = {
+	{ HAS_SUBPROG_TAIL_CALLS, "tail calls in subprograms", call_from_subprog },
+	{ HAS_GLOBAL_FUNCS, "global functions", global_func },
+	{ HAS_BLINDING, "blinded constants", blinded },
+	{ HAS_RAW_TP, "tracepoint programs", raw_tp },
+	{ HAS_ARENAS, "arenas", arenas },
+	{ HAS_EXCEPTIONS, "exceptions", exception },
+	{ HAS_TRACERS, "fentry and fexit", tracers },
+	{ HAS_FREPLACE, "freplace", freplace },
+	{ HAS_FREPLACE_TAIL_CALLS, "tail calls in freplace", freplace_with_tail_call },
+	/*
+	 * Refused since d6083f040d5d ("bpf: Prevent tailcall infinite loop caused by freplace"),
+	 * in 6.13.
+	 */
+	{ HAS_FREPLACE_IN_SLOT, "freplace on a program in a slot", freplace_in_slot, "allowed",
+	  "refused" },
+};
+
+/*
+ * 116e04ba1459 ("bpf, x64: Fix tailcall hierarchy"), in 6.12, changed both of these at once. No
+ * released kernel has the one without the other.
+ */
+static const struct probe empty_slot = { EMPTY_SLOT_IS_FREE, "a try at an empty slot",
+					 chain_past_empty_slot, "is not counted",
+					 "uses up one of the 33 tail calls" };
+static const struct probe shared_count = {
+	COUNT_IS_SHARED, "a chain that a subprogram starts", two_chains_from_subprog,
+	"adds to its caller's count",
+	"does not add to its caller's count, so a run can pass the limit of 33"
+};
+
+/* Since 2b5dcb31a19a ("bpf, x64: Fix tailcall infinite loop"), in 6.7. */
+static const struct probe trampoline = { TRAMPOLINE_KEEPS_COUNT, "a trampoline on a subprogram",
+					 loop_through_tracer, "keeps the count",
+					 "loses the count, so such graphs are left out" };
+
+struct prober {
+	struct fuzz_kernel *kernel;
+	struct fuzz_graph graph; /* the last one tried */
+	struct fuzz_result result;
+};
+
+static void record(const char *name, const char *value)
+{
+	struct record record;
+	struct json *json = record__begin(&record, "behaviour", FUZZ_TEST);
+
+	json__string(json, "name", name);
+	json__string(json, "value", value);
+	record__end(&record);
+	printf("%s: %s\n", name, value);
+}
+
+static void record_trait(const struct fuzz_kernel *kernel, const struct probe *probe)
+{
+	if (kernel->traits[probe->trait])
+		record(probe->name, probe->yes ?: "covered");
+	else
+		record(probe->name, probe->no ?: NOT_COVERED);
+}
+
+/* Run the probe's graph against a model with the trait, or without it. */
+static enum fuzz_status try_trait(struct prober *prober, const struct probe *probe, bool value)
+{
+	prober->kernel->traits[probe->trait] = value;
+	fuzz__announce("probing %s", probe->name);
+	probe->build(&prober->graph);
+	return fuzz__run(prober->kernel, &prober->graph, &prober->result);
+}
+
+static bool fail(const struct prober *prober, const char *title)
+{
+	fuzz__fail_probe(title, &prober->graph, &prober->result);
+	return false;
+}
+
+static bool probe_limit(struct prober *prober)
+{
+	fuzz__announce("probing the limit");
+	endless_chain(&prober->graph);
+	if (fuzz__run(prober->kernel, &prober->graph, &prober->result) != FUZZ_AGREED)
+		return fail(prober, "A plain chain went wrong.");
+	return true;
+}
+
+static bool probe_feature(struct prober *prober, const struct probe *probe)
+{
+	enum fuzz_status status = try_trait(prober, probe, true);
+	char title[128];
+
+	if (status == FUZZ_DIFFERED) {
+		snprintf(title, sizeof(title), "The smallest graph with %s went wrong.",
+			 probe->name);
+		return fail(prober, title);
+	}
+	if (status == FUZZ_REFUSED)
+		fuzz__print_fault(stdout, &prober->result);
+	prober->kernel->traits[probe->trait] = status == FUZZ_AGREED;
+	record_trait(prober->kernel, probe);
+	return true;
+}
+
+/* The kernel must have this trait, or lack it, as the released kernels of its kind do. */
+static bool require(struct prober *prober, const struct probe *probe, bool value)
+{
+	const char *wanted = value ? probe->yes : probe->no;
+	const char *other = value ? probe->no : probe->yes;
+	char title[256];
+
+	if (try_trait(prober, probe, value) == FUZZ_AGREED) {
+		record(probe->name, wanted);
+		return true;
+	}
+	if (try_trait(prober, probe, !value) != FUZZ_AGREED)
+		other = "goes wrong";
+	record(probe->name, other);
+	snprintf(title, sizeof(title), "Here %s %s.\nIn released kernels of this kind, it %s.",
+		 probe->name, other, wanted);
+	try_trait(prober, probe, value);
+	return fail(prober, title);
+}
+
+static bool probe_counting(struct prober *prober)
+{
+	const bool *traits = prober->kernel->traits;
+	bool since_6_12 = try_trait(prober, &empty_slot, true) == FUZZ_AGREED ||
+			  try_trait(prober, &shared_count, true) == FUZZ_AGREED;
+
+	prober->kernel->traits[COUNT_IS_SHARED] = since_6_12;
+	if (!require(prober, &empty_slot, since_6_12))
+		return false;
+	if (!since_6_12 && !traits[HAS_SUBPROG_TAIL_CALLS])
+		return true;
+	if (!require(prober, &shared_count, since_6_12))
+		return false;
+	if (!traits[HAS_TRACERS])
+		return true;
+
+	/* The old trampoline hands on whatever is in rax. Only the count may suffer from that. */
+	if (!since_6_12 && try_trait(prober, &trampoline, true) == FUZZ_DIFFERED &&
+	    prober->result.came.entered != prober->result.expected.entered) {
+		prober->kernel->traits[TRAMPOLINE_KEEPS_COUNT] = false;
+		record_trait(prober->kernel, &trampoline);
+		return true;
+	}
+	return require(prober, &trampoline, true);
+}
+
+/* Only the code shows one: it starts otherwise for a frame of 64 bytes than for one of 48. */
+static void probe_private_stacks(struct prober *prober)
+{
+	static const struct probe probe = { HAS_PRIVATE_STACKS, "private stacks" };
+	struct fuzz_graph *graph = &prober->graph;
+	int small, large;
+
+	raw_tp(graph);
+	graph->progs[0].funcs[0] = (struct fuzz_func){ .frame = 48 };
+	small = fuzz__jited_len(prober->kernel, graph);
+	graph->progs[0].funcs[0].frame = 64;
+	large = fuzz__jited_len(prober->kernel, graph);
+	prober->kernel->traits[HAS_PRIVATE_STACKS] = small > 0 && large > small;
+	record_trait(prober->kernel, &probe);
+}
+
+static void note_absent_features(const struct fuzz_kernel *kernel)
+{
+	char names[300] = "";
+	size_t i, len = 0;
+
+	for (i = 0; i < ARRAY_SIZE(features); i++)
+		if (!kernel->traits[features[i].trait] && !features[i].no)
+			len += snprintf(names + len, sizeof(names) - len, ", %s", features[i].name);
+	if (!kernel->traits[HAS_PRIVATE_STACKS])
+		snprintf(names + len, sizeof(names) - len, ", private stacks");
+	if (names[0])
+		summary__line("  Not in this kernel, so not covered: %s.", names + strlen(", "));
+}
+
+bool fuzz__probe(struct fuzz_kernel *kernel)
+{
+	static struct prober prober;
+	size_t i;
+
+	prober.kernel = kernel;
+	if (!probe_limit(&prober))
+		return false;
+	for (i = 0; i < ARRAY_SIZE(features); i++)
+		if (!probe_feature(&prober, &features[i]))
+			return false;
+	probe_private_stacks(&prober);
+	note_absent_features(kernel);
+	return probe_counting(&prober);
+}

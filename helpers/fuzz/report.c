@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Where word of a failure goes: the test's log, the results, and the console. */
+#include <test_progs.h>
+
+#include "../results.h"
+#include "fuzz.h"
+
+struct text {
+	FILE *out;
+	char *data;
+	size_t len;
+};
+
+/* Not /dev/kmsg, where a long run would push a warning out of the kernel's log. */
+void fuzz__announce(const char *format, ...)
+{
+	static int console = -1;
+	char line[400];
+	va_list args;
+
+	if (console < 0)
+		console = open("/dev/console", O_WRONLY | O_NOCTTY | O_CLOEXEC);
+	va_start(args, format);
+	vsnprintf(line, sizeof(line), format, args);
+	va_end(args);
+	dprintf(console, FUZZ_TEST ": %s\n", line);
+}
+
+static FILE *begin(struct text *text)
+{
+	text->out = open_memstream(&text->data, &text->len);
+	if (!text->out)
+		abort();
+	return text->out;
+}
+
+/* Returns the text without its last newline, for the caller to free. */
+static char *end(struct text *text)
+{
+	fclose(text->out);
+	text->data[text->len - 1] = '\0';
+	return text->data;
+}
+
+static void describe(FILE *out, const struct fuzz_graph *graph, const struct fuzz_result *result)
+{
+	fuzz__print_fault(out, result);
+	fuzz__print_graph(out, graph);
+	fuzz__print_traces(out, result);
+}
+
+static void fail(const char *subtest, struct text *text)
+{
+	char *data = end(text);
+	struct record record;
+	struct json *json;
+
+	PRINT_FAIL("\n%s\n", data);
+	json = record__begin(&record, "failure", FUZZ_TEST);
+	json__string(json, "subtest", subtest);
+	json__string(json, "text", data);
+	record__end(&record);
+	free(data);
+}
+
+void fuzz__fail_probe(const char *title, const struct fuzz_graph *graph,
+		      const struct fuzz_result *result)
+{
+	struct text text;
+
+	fprintf(begin(&text), "%s\n", title);
+	describe(text.out, graph, result);
+	fail("probes", &text);
+}
+
+void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_graph *graph,
+		     struct fuzz_result *result)
+{
+	struct text text;
+
+	/* A kernel that got one graph wrong may not live through the shrinking. */
+	fuzz__print_fault(begin(&text), result);
+	fuzz__announce("seed %llu failed: %s", (unsigned long long)seed, end(&text));
+	free(text.data);
+	fuzz__shrink(kernel, graph, result);
+
+	fprintf(begin(&text), "Seed %llu, shrunk. To run it again: --fuzz 1 --seed %llu\n",
+		(unsigned long long)seed, (unsigned long long)seed);
+	describe(text.out, graph, result);
+	fail("graphs", &text);
+}

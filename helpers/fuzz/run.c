@@ -1,0 +1,275 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Puts a graph in the kernel, runs it, and holds each run against the model. */
+#include <test_progs.h>
+
+#include "fuzz.h"
+
+struct loaded {
+	const struct fuzz_kernel *kernel;
+	const struct fuzz_graph *graph;
+	struct fuzz_result *result;
+	struct fuzz_links links; /* as they are now */
+	int array_fds[FUZZ_MAX_ARRAYS];
+	int prog_fds[FUZZ_MAX_PROGS];
+	int link_fds[FUZZ_MAX_PROGS];
+};
+
+/* Returns err, and if that is an error, keeps what the kernel would not do. */
+static int check(struct loaded *loaded, int err, const char *action, int index)
+{
+	struct fuzz_result *result = loaded->result;
+
+	if (err >= 0)
+		return err;
+	result->status = FUZZ_REFUSED;
+	snprintf(result->refusal, sizeof(result->refusal), "%s%d: %s", action, index,
+		 strerror(-err));
+	return err;
+}
+
+/* The verifier's reason is the last line of its log but for the statistics. */
+static void add_reason(struct fuzz_result *result, char *log)
+{
+	size_t used = strlen(result->refusal);
+	char *line, *reason = NULL;
+
+	while ((line = strsep(&log, "\n")))
+		if (*line && strncmp(line, "processed ", strlen("processed ")) != 0)
+			reason = line;
+	if (reason)
+		snprintf(result->refusal + used, sizeof(result->refusal) - used, " (%s)", reason);
+}
+
+static enum bpf_prog_type prog_type(const struct fuzz_graph *graph, const struct fuzz_prog *prog)
+{
+	if (fuzz_prog__is_tracer(prog))
+		return BPF_PROG_TYPE_TRACING;
+	if (prog->role == ROLE_FREPLACE)
+		return BPF_PROG_TYPE_EXT;
+	return graph->raw_tp ? BPF_PROG_TYPE_RAW_TRACEPOINT : BPF_PROG_TYPE_SCHED_CLS;
+}
+
+static int load_prog(struct loaded *loaded, int index)
+{
+	const struct fuzz_kernel *kernel = loaded->kernel;
+	const struct fuzz_prog *progs = loaded->graph->progs, *prog = &progs[index];
+	static struct fuzz_code code;
+	static char log[1 << 20];
+	/* At log level 0, libbpf asks for the log only after a failure. */
+	LIBBPF_OPTS(bpf_prog_load_opts, opts, .log_buf = log, .log_size = sizeof(log));
+	char name[8];
+	int fd;
+
+	fuzz__assemble(kernel, loaded->graph, index, loaded->array_fds, &code);
+	if (kernel->btf_fd >= 0) {
+		opts.prog_btf_fd = kernel->btf_fd;
+		opts.func_info = code.funcs;
+		opts.func_info_cnt = code.nr_funcs;
+		opts.func_info_rec_size = sizeof(code.funcs[0]);
+	}
+	if (fuzz_prog__is_hook(prog)) {
+		opts.attach_prog_fd = loaded->prog_fds[prog->target_prog];
+		opts.attach_btf_id = fuzz__func_type(&progs[prog->target_prog], prog->target_func);
+	}
+	if (fuzz_prog__is_tracer(prog))
+		opts.expected_attach_type = prog->role == ROLE_FENTRY ? BPF_TRACE_FENTRY :
+									BPF_TRACE_FEXIT;
+	snprintf(name, sizeof(name), "p%d", index);
+	log[0] = '\0';
+
+	if (prog->blinded && check(loaded, fuzz_kernel__blind(kernel, true), "blind p", index))
+		return -1;
+	fd = bpf_prog_load(prog_type(loaded->graph, prog), name, "GPL", code.insns, code.nr_insns,
+			   &opts);
+	if (prog->blinded)
+		fuzz_kernel__blind(kernel, false);
+	if (check(loaded, fd, "load p", index) < 0) {
+		add_reason(loaded->result, log);
+		return -1;
+	}
+	loaded->prog_fds[index] = fd;
+	return 0;
+}
+
+static void close_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+static int set_slot(struct loaded *loaded, int slot, int prog)
+{
+	const struct fuzz_target *target = &loaded->graph->slots[slot];
+	int err, array_fd = loaded->array_fds[target->array];
+	__u32 key = target->key;
+
+	if (loaded->links.slots[slot] == prog)
+		return 0;
+	loaded->links.slots[slot] = prog;
+	if (prog == FUZZ_EMPTY)
+		err = bpf_map_delete_elem(array_fd, &key);
+	else
+		err = bpf_map_update_elem(array_fd, &key, &loaded->prog_fds[prog], BPF_ANY);
+	return check(loaded, err, "change a slot of a", target->array);
+}
+
+/* Not every kernel can attach a program twice, so a hook is loaded each time. */
+static int set_hook(struct loaded *loaded, int hook, bool attached)
+{
+	if (!fuzz_prog__is_hook(&loaded->graph->progs[hook]) ||
+	    loaded->links.attached[hook] == attached)
+		return 0;
+	loaded->links.attached[hook] = attached;
+	if (!attached) {
+		close_fd(&loaded->link_fds[hook]);
+		close_fd(&loaded->prog_fds[hook]);
+		return 0;
+	}
+	if (load_prog(loaded, hook))
+		return -1;
+	loaded->link_fds[hook] = bpf_raw_tracepoint_open(NULL, loaded->prog_fds[hook]);
+	return check(loaded, loaded->link_fds[hook], "attach p", hook) < 0 ? -1 : 0;
+}
+
+/*
+ * A slot is filled as soon as its program is loaded. So the JIT itself links the jumps of later
+ * programs, and the map's update links those of earlier ones.
+ */
+static int load_members(struct loaded *loaded)
+{
+	const struct fuzz_graph *graph = loaded->graph;
+	int i, slot;
+
+	for (i = 0; i < graph->nr_arrays; i++) {
+		loaded->array_fds[i] = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, NULL, 4, 4,
+						      graph->max_entries[i], NULL);
+		if (check(loaded, loaded->array_fds[i], "create a", i) < 0)
+			return -1;
+	}
+	for (i = 0; i < FUZZ_MAX_PROGS; i++) {
+		if (graph->progs[i].role != ROLE_MEMBER)
+			continue;
+		if (load_prog(loaded, i))
+			return -1;
+		for (slot = 0; slot < graph->nr_slots; slot++)
+			if (graph->rounds[0].links.slots[slot] == i && set_slot(loaded, slot, i))
+				return -1;
+	}
+	return 0;
+}
+
+static int set_links(struct loaded *loaded, const struct fuzz_links *links)
+{
+	int i;
+
+	for (i = 0; i < loaded->graph->nr_slots; i++)
+		if (set_slot(loaded, i, links->slots[i]))
+			return -1;
+	for (i = 0; i < FUZZ_MAX_PROGS; i++)
+		if (set_hook(loaded, i, links->attached[i]))
+			return -1;
+	return 0;
+}
+
+static int run_once(const struct loaded *loaded, int entry, struct fuzz_state *state)
+{
+	/* The first field is the packet's length for tc, and an argument for a tracepoint. */
+	static const char packet[FUZZ_CTX_VALUE];
+	static const __u64 argument = FUZZ_CTX_VALUE;
+	int err, state_fd = loaded->kernel->state_fd;
+	LIBBPF_OPTS(bpf_test_run_opts, opts);
+	const __u32 key = 0;
+
+	if (loaded->graph->raw_tp) {
+		opts.ctx_in = &argument;
+		opts.ctx_size_in = sizeof(argument);
+	} else {
+		opts.data_in = packet;
+		opts.data_size_in = sizeof(packet);
+	}
+	err = bpf_map_update_elem(state_fd, &key, state, BPF_ANY);
+	if (err)
+		return err;
+	err = bpf_prog_test_run_opts(loaded->prog_fds[entry], &opts);
+	if (err)
+		return err;
+	err = bpf_map_lookup_elem(state_fd, &key, state);
+	state->trace.retval = opts.retval;
+	return err;
+}
+
+static int run_round(struct loaded *loaded, const struct fuzz_round *round)
+{
+	struct fuzz_state state = { .inputs = round->inputs };
+	struct fuzz_result *result = loaded->result;
+
+	result->fuel = fuzz__predict(loaded->kernel, loaded->graph, round, &result->expected);
+	state.fuel = result->fuel;
+	if (set_links(loaded, &round->links) ||
+	    check(loaded, run_once(loaded, round->entry, &state), "run p", round->entry))
+		return -1;
+	result->came = state.trace;
+	if (!memcmp(&result->came, &result->expected, sizeof(result->came)))
+		return 0;
+	result->status = FUZZ_DIFFERED;
+	return -1;
+}
+
+static void begin(struct loaded *loaded)
+{
+	int i;
+
+	*loaded->result = (struct fuzz_result){};
+	for (i = 0; i < FUZZ_MAX_SLOTS; i++)
+		loaded->links.slots[i] = FUZZ_EMPTY;
+	for (i = 0; i < FUZZ_MAX_ARRAYS; i++)
+		loaded->array_fds[i] = -1;
+	for (i = 0; i < FUZZ_MAX_PROGS; i++)
+		loaded->prog_fds[i] = loaded->link_fds[i] = -1;
+}
+
+static void unload(struct loaded *loaded)
+{
+	int i;
+
+	for (i = 0; i < FUZZ_MAX_PROGS; i++) {
+		close_fd(&loaded->link_fds[i]);
+		close_fd(&loaded->prog_fds[i]);
+	}
+	for (i = 0; i < FUZZ_MAX_ARRAYS; i++)
+		close_fd(&loaded->array_fds[i]);
+}
+
+enum fuzz_status fuzz__run(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
+			   struct fuzz_result *result)
+{
+	struct loaded loaded = { kernel, graph, result };
+	int i, err;
+
+	begin(&loaded);
+	err = load_members(&loaded);
+	for (i = 0; !err && i < graph->nr_rounds; i++) {
+		result->round = i;
+		err = run_round(&loaded, &graph->rounds[i]);
+	}
+	unload(&loaded);
+	return result->status;
+}
+
+/* The size of the first program's machine code: 0 without a JIT, and negative if it is refused. */
+int fuzz__jited_len(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph)
+{
+	struct fuzz_result result;
+	struct loaded loaded = { kernel, graph, &result };
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+	int err;
+
+	begin(&loaded);
+	err = load_members(&loaded);
+	if (!err)
+		err = bpf_obj_get_info_by_fd(loaded.prog_fds[0], &info, &len);
+	unload(&loaded);
+	return err ? err : (int)info.jited_prog_len;
+}

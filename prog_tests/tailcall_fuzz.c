@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Generated graphs of tail calls, each held against a model. See docs/validation.md. */
+#include <test_progs.h>
+
+#include "helpers/fuzz/fuzz.h"
+#include "helpers/machine.h"
+#include "helpers/settings.h"
+#include "helpers/summary.h"
+
+/* Stops at the first failure, since the kernel may have been harmed. */
+static void check_graphs(const struct fuzz_kernel *kernel, const struct settings *settings)
+{
+	unsigned long long seed, first = settings->seed;
+	static struct fuzz_graph graph;
+	struct fuzz_result result;
+
+	for (seed = first; seed < first + settings->graphs; seed++) {
+		fuzz__announce("seed %llu", seed);
+		fuzz__generate(kernel, seed, &graph);
+		if (settings->graphs == 1)
+			fuzz__print_graph(stdout, &graph);
+		if (fuzz__run(kernel, &graph, &result) != FUZZ_AGREED) {
+			fuzz__fail_seed(kernel, seed, &graph, &result);
+			summary__note(FUZZ_TEST, "Generated graphs: %llu ran, and the last failed.",
+				      seed - first + 1);
+			return;
+		}
+	}
+	summary__note(FUZZ_TEST,
+		      "Generated graphs: %llu ran as the model says, seeds %llu to %llu.",
+		      seed - first, first, seed - 1);
+}
+
+/* Serial, because it switches constant blinding on and off. */
+void serial_test_tailcall_fuzz(void)
+{
+	struct fuzz_kernel kernel;
+	struct settings settings;
+	const char *problem;
+	bool known;
+
+	if (!machine__is_disposable()) {
+		summary__skip(FUZZ_TEST, "it can crash a kernel, so it runs only under vmtest.sh");
+		return;
+	}
+	problem = settings__read(&settings);
+	if (problem) {
+		PRINT_FAIL("%s\n", problem);
+		return;
+	}
+	problem = fuzz_kernel__open(&kernel);
+	if (problem) {
+		summary__skip(FUZZ_TEST, "%s", problem);
+		goto out;
+	}
+
+	/* The model needs the probes' answers, whether or not they were selected. */
+	test__start_subtest("probes");
+	known = fuzz__probe(&kernel);
+
+	if (test__start_subtest("graphs")) {
+		if (known)
+			check_graphs(&kernel, &settings);
+		else
+			summary__skip(FUZZ_TEST "/graphs", "a probe failed");
+	}
+	fuzz__announce("done");
+out:
+	fuzz_kernel__close(&kernel);
+}
