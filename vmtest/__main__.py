@@ -12,7 +12,7 @@ from tailcost.errors import status_of
 from vmtest import arguments, tools
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import guest, matrix, qemu
+from vmtest.guests import fuzzing, guest, matrix, qemu
 from vmtest.guests.initramfs import Job
 from vmtest.kernels import cache, kconfig, patches, resolve
 
@@ -68,7 +68,12 @@ def _run(args: Options) -> int:
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
-    boots = matrix.boot_all(guests, job, machine, rounds=rounds, quiet=not args.command)
+    boots = []
+    if series or args.baseline or not args.fuzz:
+        boots += matrix.boot_all(guests, job, machine, rounds=rounds, quiet=not args.command)
+    if args.fuzz:
+        first = 1 if args.seed is None else args.seed
+        boots += fuzzing.boot_all(guests, range(first, first + args.fuzz), machine)
     outcomes = [matrix.save(g, [b for b in boots if b.guest is g], folder) for g in guests]
 
     if not (series or args.baseline or any(outcome.results for outcome in outcomes)):

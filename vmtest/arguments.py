@@ -27,6 +27,7 @@ examples:
   vmtest.sh -k v5.10 -k v6.12 --retpoline on,off -o results
   vmtest.sh -k v6.12 -- ./test_progs -t tailcall_limit -v
   vmtest.sh -k ~/linux --patch series.mbox
+  vmtest.sh -k v6.12 --fuzz 10000
   git bisect run vmtest.sh -k . --baseline ~/good
 
 exit status: the guest command's; 1 for a regression under --patch or --baseline;
@@ -47,6 +48,8 @@ class Options:
     boots: int | None
     copy: list[Path]
     shell: bool
+    fuzz: int | None
+    seed: int | None
     command: list[str]
     output: Path | None
     baseline: Path | None
@@ -72,6 +75,12 @@ def seconds(text: str) -> float:
 
 def count(text: str) -> int:
     if (value := int(text)) < 1:
+        raise ValueError(text)
+    return value
+
+
+def seed(text: str) -> int:
+    if not 0 <= (value := int(text)) < 10**17:
         raise ValueError(text)
     return value
 
@@ -138,6 +147,8 @@ def _parser() -> argparse.ArgumentParser:
         help="put this file in the guest's folder",
     )
     add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")
+    add("--fuzz", type=count, metavar="N", help="check N generated graphs against a model")
+    add("--seed", type=seed, metavar="S", help="of the first graph of --fuzz (default: 1)")
     add("command", nargs="*", metavar="COMMAND", help="default: the cost, merged and limit tests")
 
     add = parser.add_argument_group("results").add_argument
@@ -178,4 +189,8 @@ def parse(argv: list[str]) -> Options:
         parser.error("--patch builds its own baseline, so it does not go with --baseline")
     if args.no_replay and args.baseline:
         parser.error("--baseline compares by replay, so it does not go with --no-replay")
+    if args.seed is not None and not args.fuzz:
+        parser.error(f"--seed goes with --fuzz, as in --fuzz 1 --seed {args.seed}")
+    if args.fuzz and (args.command or args.shell):
+        parser.error("--fuzz runs its own command; in yours, give the option to ./test_progs")
     return Options(**vars(args))
