@@ -24,7 +24,8 @@ LIBBPF_STATIC_LIBS ?= $(shell $(PKG_CONFIG) --static --libs libbpf libelf zlib 2
 include runner/pcap.mk
 
 # v2 has no 32-bit jumps, which came in 5.1. For BPF, clang does not look for <asm/types.h>.
-BPF_CFLAGS = -g -O2 -Wall -Werror --target=bpf -mcpu=v2 $(LIBBPF_CFLAGS) \
+# Source lines end up in results, which people mail around, so they name no folder of the user's.
+BPF_CFLAGS = -g -O2 -Wall -Werror --target=bpf -mcpu=v2 -fdebug-compilation-dir=. $(LIBBPF_CFLAGS) \
 	     -idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
 ifeq ($(V),1)

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <errno.h>
-#include <stdio.h>
+#include <test_progs.h>
 
 #include "chain.h"
 #include "prog_run.h"
+#include "summary.h"
+
+#define SMALLEST_INTERPRETER_FRAME 32
 
 int chain__select(struct chain *chain, struct bpf_object *obj, const char *stem)
 {
 	struct bpf_program *prog;
 	char name[64];
 
+	chain->obj = obj;
 	for (chain->nr_progs = 0; chain->nr_progs < CHAIN_MAX_PROGS; chain->nr_progs++) {
 		snprintf(name, sizeof(name), "%s_%u", stem, chain->nr_progs);
 		prog = bpf_object__find_program_by_name(obj, name);
@@ -21,11 +24,58 @@ int chain__select(struct chain *chain, struct bpf_object *obj, const char *stem)
 	return chain->nr_progs ? 0 : -ENOENT;
 }
 
+/* Clang reaches the stack at an offset from r10, or adds one to a copy of r10 that it has just made. */
+static bool stack_fits(const struct bpf_program *prog, int size)
+{
+	const struct bpf_insn *insn = bpf_program__insns(prog);
+	const struct bpf_insn *end = insn + bpf_program__insn_cnt(prog);
+
+	for (; insn < end; insn++) {
+		if (insn->src_reg != BPF_REG_10 && insn->dst_reg != BPF_REG_10)
+			continue;
+		if (insn->off < -size)
+			return false;
+		if (BPF_CLASS(insn->code) == BPF_ALU64 &&
+		    (insn[1].code != (BPF_ALU64 | BPF_ADD | BPF_K) || insn[1].imm < -size))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * The interpreter runs a callee in the frame of the program that was entered. The
+ * verifier means to give a tail caller the largest frame, but then overwrites that
+ * with its real depth, so 6.12 and 7.3 panic. Only the smallest frame is sure to fit.
+ */
+static bool safe_to_call(const struct bpf_program *prog)
+{
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+
+	if (stack_fits(prog, SMALLEST_INTERPRETER_FRAME))
+		return true;
+	return !bpf_obj_get_info_by_fd(bpf_program__fd(prog), &info, &len) && info.jited_prog_len;
+}
+
 int chain__set_slot(const struct bpf_map *slots, __u32 slot, const struct bpf_program *prog)
 {
 	int fd = bpf_program__fd(prog);
 
+	if (fd >= 0 && !safe_to_call(prog))
+		return -EUNSAFE;
 	return bpf_map__update_elem(slots, &slot, sizeof(slot), &fd, sizeof(fd), BPF_ANY);
+}
+
+bool chain__check(int err, const char *name)
+{
+	errno = -err;
+	if (err != -EUNSAFE)
+		return ASSERT_OK(err, name);
+	summary__skip(name,
+		      "with the JIT off, a tail call into a frame of over %d bytes can panic "
+		      "the kernel",
+		      SMALLEST_INTERPRETER_FRAME);
+	return false;
 }
 
 int chain__link(const struct chain *chain, const struct bpf_map *slots)
@@ -59,4 +109,17 @@ int chain__link_and_prove(const struct chain *chain, const struct bpf_map *slots
 		}
 	}
 	return 0;
+}
+
+int chain__load_and_prove(struct chain *chain, struct bpf_object *obj, const char *stem)
+{
+	int err;
+
+	err = chain__select(chain, obj, stem);
+	if (err)
+		return err;
+	err = bpf_object__load(obj);
+	if (err)
+		return err;
+	return chain__link_and_prove(chain, bpf_object__find_map_by_name(obj, "slots"));
 }

@@ -2,6 +2,8 @@
 #ifndef __TAILCOST_CHAIN_H
 #define __TAILCOST_CHAIN_H
 
+#include <errno.h>
+
 #include <bpf/libbpf.h>
 
 #define MAX_TAIL_CALLS 33 /* the kernel's limit: 34 programs */
@@ -11,6 +13,7 @@
 struct chain {
 	struct bpf_program *progs[CHAIN_MAX_PROGS];
 	unsigned int nr_progs;
+	const struct bpf_object *obj;
 };
 
 /* Find the programs in an open object and have them loaded with it. */
@@ -21,6 +24,11 @@ static inline int chain__fd(const struct chain *chain, unsigned int position)
 	return bpf_program__fd(chain->progs[position]);
 }
 
+/*
+ * Fails with -EUNSAFE where a call to the program could crash the kernel. Every
+ * test that runs on a host fills its slots through this.
+ */
+#define EUNSAFE EHWPOISON /* which bpf() never returns */
 int chain__set_slot(const struct bpf_map *slots, __u32 slot, const struct bpf_program *prog);
 
 /* Put each program but the first in the slot of its own number. */
@@ -31,5 +39,11 @@ int chain__link(const struct chain *chain, const struct bpf_map *slots);
  * link, a run from the start must get exactly one program further.
  */
 int chain__link_and_prove(const struct chain *chain, const struct bpf_map *slots);
+
+/* Select the chain in an open object, load that, and link and prove it in the array "slots". */
+int chain__load_and_prove(struct chain *chain, struct bpf_object *obj, const char *stem);
+
+/* ASSERT_OK(err, name), but -EUNSAFE skips the test or subtest of that name, with the reason. */
+bool chain__check(int err, const char *name);
 
 #endif /* __TAILCOST_CHAIN_H */

@@ -13,9 +13,7 @@ int cost_chain__load(struct cost_chain *c, const char *prog_type, const char *ke
 	if (!c->skel)
 		return -errno;
 	snprintf(stem, sizeof(stem), "%s_%s", prog_type, key);
-	err = chain__select(&c->chain, c->skel->obj, stem);
-	err = err ?: tailcall_cost__load(c->skel);
-	err = err ?: chain__link_and_prove(&c->chain, c->skel->maps.slots);
+	err = chain__load_and_prove(&c->chain, c->skel->obj, stem);
 	if (err)
 		cost_chain__unload(c);
 	return err;

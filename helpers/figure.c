@@ -16,12 +16,28 @@ const char *figure__source(const struct figure *figure)
 	return NULL;
 }
 
+static struct case_id id_of(const struct figure *figure)
+{
+	return figure->name ? (struct case_id){ .variant = figure->name } : figure->id;
+}
+
+static const char *name_of(const struct figure *figure)
+{
+	struct case_id id = id_of(figure);
+	static char name[CASE_NAME_LEN];
+
+	return case__name(&id, name);
+}
+
 static struct json *begin_record(struct record *record, const char *type,
 				 const struct figure *figure)
 {
 	struct json *json = record__begin(record, type, figure->test);
+	struct case_id id = id_of(figure);
 
-	json__string(json, "case", figure->name);
+	json__string(json, "case", name_of(figure));
+	if (!figure->name)
+		case__write(&id, json);
 	json__string(json, "prog_type", figure->prog_type);
 	json__string(json, "jump", figure->jump);
 	json__string(json, "source", figure__source(figure));
@@ -60,16 +76,19 @@ void figure__heading(const struct figure *figure)
 static struct estimate print_row(const struct figure *figure, const double *sorted, size_t n)
 {
 	struct estimate e = stats__estimate(sorted, n);
-	char row[200], interval[64] = "", dropped[64] = "";
+	char row[400], interval[64] = "", dropped[64] = "";
 
 	if (e.bounded) {
 		e.low = MIN(e.low, e.median - figure->resolution);
 		e.high = MAX(e.high, e.median + figure->resolution);
+		/* A chain and its merged form may differ either way, but a hop takes some time. */
+		if (id_of(figure).key && e.median >= 0)
+			e.low = MAX(e.low, 0);
 		snprintf(interval, sizeof(interval), " [%.2f, %.2f] n=%zu", e.low, e.high, n);
 	}
 	if (figure->dropped)
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
-	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", figure->name, figure->jump ?: "",
+	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", name_of(figure), figure->jump ?: "",
 		 e.median, figure->unit, interval, dropped);
 
 	if (e.bounded)
@@ -141,7 +160,7 @@ static void print_bins(const struct figure *figure, const struct histogram *h, s
 
 	for (i = first; i < end; i++)
 		most = MAX(most, h->counts[i]);
-	printf("%s, in %s:\n", figure->name, figure->unit);
+	printf("%s, in %s:\n", name_of(figure), figure->unit);
 	for (i = first; i < end; i++)
 		if (h->counts[i])
 			printf("  [%8llu, %8llu) %10llu %.*s\n", histogram__edge(h, i),

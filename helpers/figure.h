@@ -2,6 +2,7 @@
 #ifndef __TAILCOST_FIGURE_H
 #define __TAILCOST_FIGURE_H
 
+#include "case.h"
 #include "distribution.h"
 #include "sampler.h"
 #include "stats.h"
@@ -9,7 +10,8 @@
 /* What a series of samples is a measure of. */
 struct figure {
 	const char *test;
-	const char *name;      /* the "case": without the jump, so that kernels line up */
+	const char *name; /* the case, all in one. If NULL, id has it in fields. */
+	struct case_id id;
 	const char *prog_type; /* "tc" or "xdp" */
 	const char *jump;      /* NULL where no tail call is made */
 	const char *unit;

@@ -3,27 +3,27 @@
 #define __TAILCOST_JIT_H
 
 #include "chain.h"
+#include "graph.h"
 #include "jump.h"
 
-/* The machine code of a linked chain, and the jump that its hops make. */
+/* The jump that the hops of a linked chain make. */
+int jit__jump(const struct chain *chain, enum jump *jump);
+
+/*
+ * For a test that drives the sampler itself, and so has no struct experiment: the
+ * machine code of a linked chain, which jit__report() puts in the results.
+ */
 struct jit_capture {
-	struct jit_image images[CHAIN_MAX_PROGS];
-	unsigned int nr_images;
+	struct graph graph;
 	struct jump_site site;
 };
 
-/*
- * Call this once the slots are filled, which rewrites the direct jumps. Code
- * that the kernel withholds is no error: the jump is JUMP_UNKNOWN, with a reason.
- */
+/* Code that the kernel withholds is no error: the jump is JUMP_UNKNOWN, with a reason. */
 int jit__capture(struct jit_capture *capture, const struct chain *chain);
 void jit__free(struct jit_capture *capture);
 
-/* Put the capture in the results, with the thunks that it can reach. */
+/* A chain of 34 programs is replayed as those of progs/tailcall_hop.h are. */
 void jit__report(const struct jit_capture *capture, const char *test, const char *key,
 		 const char *prog_type);
-
-/* Only the jump of a linked chain. */
-int jit__jump(const struct chain *chain, enum jump *jump);
 
 #endif /* __TAILCOST_JIT_H */

@@ -9,13 +9,14 @@
 #include "jump.h"
 #include "thunks.h"
 
+#define JMP_REL32 0xe9
 #define JMP_REL32_LEN 5
 #define MOVABS_LEN 10
 
 static const struct {
 	const char *name;
 	const char *how_to_boot;
-} jumps[NR_JUMPS] = {
+} jumps[NR_JUMPS + 1] = {
 	[JUMP_UNKNOWN] = { "unknown", NULL },
 	[JUMP_DIRECT] = { "direct", "-k v6.12" },
 	[JUMP_RETPOLINE] = { "retpoline", "-k v6.12 --retpoline on" },
@@ -67,71 +68,127 @@ static __u64 jmp_target(const struct jit_image *image, __u32 at)
 {
 	__s32 rel;
 
-	if (!image->addr || at + JMP_REL32_LEN > image->len || image->code[at] != 0xe9)
+	if (!image->addr || at + JMP_REL32_LEN > image->len || image->code[at] != JMP_REL32)
 		return 0;
 	memcpy(&rel, image->code + at + 1, sizeof(rel));
 	return image->addr + at + JMP_REL32_LEN + rel;
 }
 
-static bool jumps_into(const struct jit_image *hop, const struct jit_image *next)
+/* The next jmp rel32 is at or after *at. Returns where it leads, or 0 if there is none. */
+static __u64 next_jmp(const struct jit_image *image, __u32 *at)
 {
+	const __u8 *opcode;
+	__u64 target = 0;
+
+	while (!target && image->code && *at < image->len) {
+		opcode = memchr(image->code + *at, JMP_REL32, image->len - *at);
+		if (!opcode)
+			break;
+		*at = opcode - image->code;
+		target = jmp_target(image, (*at)++);
+	}
+	return target;
+}
+
+bool jump__reaches(const struct graph *graph, __u64 addr)
+{
+	const struct program *p;
+	__u64 target;
+	__u32 i, at;
+
+	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++)
+		for (i = 0; i < p->nr_functions; i++)
+			for (at = 0; (target = next_jmp(&p->functions[i].image, &at));)
+				if (target == addr)
+					return true;
+	return false;
+}
+
+/* A tail call enters a main function, just past the start of its prologue. */
+static bool enters_a_program(const struct graph *graph, const struct jit_image *hop)
+{
+	const struct program *p;
 	__u64 target;
 	__u32 at;
 
-	for (at = 0; at < hop->len; at++) {
-		target = jmp_target(hop, at);
-		if (target && target - next->addr < next->len)
-			return true;
+	for (at = 0; (target = next_jmp(hop, &at));) {
+		for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+			const struct jit_image *entry = &p->functions[0].image;
+
+			if (entry != hop && target - entry->addr < entry->len)
+				return true;
+		}
 	}
 	return false;
 }
 
 /* Direct, retpoline and ITS sites all end in a jmp rel32. Only the target differs. */
-static struct jump_site classify_hop(const struct jit_image *hop, const struct jit_image *next)
+static enum jump classify(const struct graph *graph, const struct jit_image *hop)
 {
-	struct jump_site site = unknown("the JIT's output holds no jump of a known shape");
+	enum jump jump = JUMP_UNKNOWN;
 	const struct thunk *thunk;
 	__u32 at;
 
-	if (jumps_into(hop, next))
-		return (struct jump_site){ .jump = JUMP_DIRECT };
+	if (enters_a_program(graph, hop))
+		return JUMP_DIRECT;
 
 	for (at = 0; at < hop->len; at += is_kernel_pointer(hop, at) ? MOVABS_LEN : 1) {
 		thunk = thunks__find(jmp_target(hop, at));
 		if (thunk && !thunk->returns)
-			return (struct jump_site){ thunk->its ? JUMP_ITS : JUMP_RETPOLINE, thunk };
+			return thunk->its ? JUMP_ITS : JUMP_RETPOLINE;
 		if (holds(hop, at, pause_lfence, sizeof(pause_lfence)))
-			return (struct jump_site){ .jump = JUMP_RETPOLINE };
+			return JUMP_RETPOLINE;
 		if (holds(hop, at, lfence, sizeof(lfence)) &&
 		    is_jmp_register(hop, at + sizeof(lfence)))
-			return (struct jump_site){ .jump = JUMP_LFENCE };
+			return JUMP_LFENCE;
 		/* Two bytes also turn up in blinded constants, so any longer match wins. */
 		if (is_jmp_register(hop, at))
-			site = (struct jump_site){ .jump = JUMP_PLAIN };
+			jump = JUMP_PLAIN;
 	}
-	return site;
+	return jump;
 }
 
-struct jump_site jump__classify(const struct jit_image *images, unsigned int n)
+static struct jump_site classify_all(const struct graph *graph)
 {
-	struct jump_site site;
-	unsigned int i, interpreted = 0;
+	enum jump common = JUMP_NONE, jump;
+	const struct program *p;
+	__u32 i;
 
-	for (i = 0; i < n; i++) {
-		interpreted += !images[i].len;
-		if (images[i].len && !images[i].code)
-			return unknown("the kernel withholds JIT output; that needs CAP_SYSLOG "
-				       "and the sysctl kernel.kptr_restrict below 2");
-	}
-	if (interpreted == n)
-		return (struct jump_site){ .jump = JUMP_INTERPRETED };
+	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+		for (i = 0; i < p->nr_functions; i++) {
+			if (!program__makes_tail_call(p, &p->functions[i]))
+				continue;
 #ifndef __x86_64__
-	return unknown("only x86-64 code is understood");
+			return unknown("only x86-64 code is understood");
 #endif
+			jump = classify(graph, &p->functions[i].image);
+			if (jump == JUMP_UNKNOWN)
+				return unknown("the JIT's output holds no jump of a known shape");
+			if (common != JUMP_NONE && jump != common)
+				return unknown("the tail calls of one graph make different jumps");
+			common = jump;
+		}
+	}
+	return (struct jump_site){ .jump = common };
+}
 
-	site = classify_hop(&images[0], &images[1]);
-	for (i = 1; i + 1 < n; i++)
-		if (classify_hop(&images[i], &images[i + 1]).jump != site.jump)
-			return unknown("the hops of one chain make different jumps");
-	return site;
+struct jump_site jump__of_graph(const struct graph *graph)
+{
+	bool uses_maps = false, compiled = false, withheld = false;
+	const struct program *p;
+
+	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+		uses_maps |= p->nr_maps > 0;
+		compiled |= p->functions[0].image.len > 0;
+		withheld |= p->functions[0].image.len && !p->functions[0].image.code;
+	}
+	if (withheld)
+		return (struct jump_site){
+			.jump = uses_maps ? JUMP_UNKNOWN : JUMP_NONE,
+			.reason = "the kernel withholds JIT output; that needs CAP_SYSLOG "
+				  "and the sysctl kernel.kptr_restrict below 2",
+		};
+	if (!compiled)
+		return (struct jump_site){ .jump = JUMP_INTERPRETED };
+	return classify_all(graph);
 }

@@ -2,7 +2,7 @@
 #ifndef __TAILCOST_JUMP_H
 #define __TAILCOST_JUMP_H
 
-#include <linux/types.h>
+#include "graph.h"
 
 /* What the JIT emitted for a tail call. */
 enum jump {
@@ -14,26 +14,23 @@ enum jump {
 	JUMP_PLAIN,
 	JUMP_INTERPRETED,
 	NR_JUMPS,
-};
-
-struct jit_image {
-	__u64 addr; /* 0 on 4.19, which does not tell */
-	__u32 len;
-	__u8 *code;
+	JUMP_NONE = NR_JUMPS, /* there is no tail call */
 };
 
 struct jump_site {
 	enum jump jump;
-	const struct thunk *thunk; /* that the hop jumps to, if any */
-	const char *reason;	   /* for JUMP_UNKNOWN */
+	const char *reason; /* for JUMP_UNKNOWN */
 };
 
-const char *jump__name(enum jump jump);
+const char *jump__name(enum jump jump); /* NULL for JUMP_NONE */
 
 /* The arguments with which vmtest.sh boots a kernel that emits this jump, or NULL. */
 const char *jump__how_to_boot(enum jump jump);
 
-/* The jump that every image but the last makes to the one after it. */
-struct jump_site jump__classify(const struct jit_image *images, unsigned int n);
+/* The jump that every function with a tail call makes. */
+struct jump_site jump__of_graph(const struct graph *graph);
+
+/* Whether any of the graph's code jumps to this address. */
+bool jump__reaches(const struct graph *graph, __u64 addr);
 
 #endif /* __TAILCOST_JUMP_H */

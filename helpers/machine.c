@@ -12,6 +12,7 @@
 
 #include <bpf/bpf.h>
 
+#include "feature.h"
 #include "machine.h"
 #include "sampler.h"
 
@@ -45,6 +46,30 @@ const char *machine__cpu(void)
 	static char buf[FACT_LEN];
 
 	return read_fact("/proc/cpuinfo", "model name", buf);
+}
+
+static const char *cpu_family(char buf[FACT_LEN])
+{
+	return read_fact("/proc/cpuinfo", "cpu family", buf);
+}
+
+static const char *cpu_model(char buf[FACT_LEN])
+{
+	return read_fact("/proc/cpuinfo", "model\t", buf);
+}
+
+const char *machine__cpu_in_full(void)
+{
+	char family[FACT_LEN], model[FACT_LEN];
+	static char name[256];
+	int len;
+
+	len = snprintf(name, sizeof(name), "%.150s%s", machine__cpu(),
+		       machine__hypervisor() ? " (virtual)" : "");
+	if (*cpu_family(family))
+		snprintf(name + len, sizeof(name) - len, ", family %.10s, model %.10s",
+			 cpu_family(family), cpu_model(model));
+	return name;
 }
 
 bool machine__is_disposable(void)
@@ -168,11 +193,12 @@ void machine__describe(struct json *json)
 	json__string(json, "arch", uts.machine);
 	json__string(json, "cmdline", read_fact("/proc/cmdline", "", buf));
 	json__string(json, "cpu", machine__cpu());
-	json__string(json, "cpu_family", read_fact("/proc/cpuinfo", "cpu family", buf));
-	json__string(json, "cpu_model", read_fact("/proc/cpuinfo", "model\t", buf));
+	json__string(json, "cpu_family", cpu_family(buf));
+	json__string(json, "cpu_model", cpu_model(buf));
 	json__string(json, "hypervisor", machine__hypervisor());
 	json__string(json, "clock", clock_names[machine__clock()]);
 	json__bool(json, "bpf_stats", machine__probe_bpf() > 0);
+	json__bool(json, "perfmon", feature__has(FEATURE_PERFMON));
 	describe_files(json, "mitigations", "/sys/devices/system/cpu/vulnerabilities/*");
 	describe_files(json, "sysctls",
 		       "/proc/sys/{net/core/bpf_jit_*,kernel/{kptr_restrict,bpf_*}}");

@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Timing through BPF_PROG_TEST_RUN. docs/method.md explains the choice of clocks. */
-#include <sys/resource.h>
+#include <linux/if_link.h>
 #include <test_progs.h>
 
 #include "machine.h"
+#include "netns.h"
 #include "prog_run.h"
+#include "steadiness.h"
 
-#define TC_REPEAT 1000
+#define REPEAT 1000
 #define XDP_BATCH_NS 2000000 /* long, because the CPU has just slept through a grace period */
 #define XDP_MIN_BATCH_NS (XDP_BATCH_NS / 16)
+#define XDP_ROUNDS 5
+#define LOOPBACK_IFINDEX 1
 #define MIN_WEIGHT 100
 #define MIN_SINGLE_RUNS 1000
 #define STRETCH 50 /* single runs between two looks at the scheduler */
@@ -45,18 +49,10 @@ long prog_run__once(int fd, const struct packet *packet)
 	return err ? (long)err : (long)out.retval;
 }
 
-static long preemptions(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	return usage.ru_nivcsw;
-}
-
 /* An emulator is too slow to finish a batch within a time slice. */
 static bool preempted_since(long before)
 {
-	return machine__clock() == CLOCK_KIND_REAL && preemptions() != before;
+	return machine__clock() == CLOCK_KIND_REAL && sampler__preemptions() != before;
 }
 
 static int checked_run(const struct prog_run *run, int repeat, struct outcome *out)
@@ -72,7 +68,7 @@ static int checked_run(const struct prog_run *run, int repeat, struct outcome *o
 
 int prog_run__repeat(const struct prog_run *run, int repeat)
 {
-	long before = preemptions();
+	long before = sampler__preemptions();
 	struct outcome out;
 	int err = checked_run(run, repeat, &out);
 
@@ -81,22 +77,70 @@ int prog_run__repeat(const struct prog_run *run, int repeat)
 
 /*
  * Whole nanoseconds are too coarse for a 1 ns hop, so time the system call and
- * take off a call that makes a single run. The first batch warms the caches.
+ * take off a call that makes two runs. The first batch warms the caches.
  */
 static int time_by_wall_clock(const struct prog_run *run, double *cost)
 {
-	struct outcome one, many;
+	const int repeats[] = { REPEAT / 10, 2, REPEAT + 2 };
+	struct outcome outcomes[ARRAY_SIZE(repeats)];
+	long before = sampler__preemptions();
+	size_t i;
 	int err;
 
-	err = checked_run(run, TC_REPEAT / 10, &many);
-	err = err ?: checked_run(run, 1, &one);
-	err = err ?: checked_run(run, TC_REPEAT + 1, &many);
-	if (!err)
-		*cost = (many.elapsed - one.elapsed) / TC_REPEAT;
-	return err;
+	for (i = 0; i < ARRAY_SIZE(repeats); i++) {
+		err = checked_run(run, repeats[i], &outcomes[i]);
+		if (err)
+			return err;
+	}
+	*cost = (outcomes[2].elapsed - outcomes[1].elapsed) / REPEAT;
+
+	/*
+	 * This also catches 4.19, where a signal ends the loop early and the call
+	 * succeeds: that kernel looks for signals only when it has to reschedule.
+	 */
+	return preempted_since(before) ? -EAGAIN : 0;
 }
 
-/* An XDP call also waits for RCU to switch the dispatcher, so only duration will do. */
+/*
+ * A repeated XDP run puts its program in the dispatcher and takes it out again, and
+ * waits for RCU each time, unless the program is attached somewhere. So attach it
+ * where no packet comes: to the loopback device of a namespace that ends with us.
+ * Returns that namespace, or a negative errno.
+ */
+static int xdp_namespace(void)
+{
+	static bool tried;
+	static int ns;
+
+	if (!tried)
+		ns = netns__create();
+	tried = true;
+	return ns;
+}
+
+/* Attaching waits for RCU once. Several batches make up for that, and for the CPU's sleep. */
+static int time_attached_xdp(const struct prog_run *run, double *cost)
+{
+	double costs[XDP_ROUNDS];
+	size_t n = 0, tries;
+	int err;
+
+	err = netns__attach_xdp(xdp_namespace(), LOOPBACK_IFINDEX, run->fd, XDP_FLAGS_SKB_MODE);
+	if (err)
+		return err;
+	for (tries = 0; n < XDP_ROUNDS && tries < 4 * XDP_ROUNDS; tries++) {
+		err = time_by_wall_clock(run, &costs[n]);
+		if (!err)
+			n++;
+		else if (err != -EAGAIN)
+			return err;
+	}
+	if (n < XDP_ROUNDS)
+		return -EAGAIN;
+	*cost = stats__median(costs, n);
+	return 0;
+}
+
 static int time_by_duration(const struct prog_run *run, int repeat, double *cost)
 {
 	struct outcome out;
@@ -106,14 +150,17 @@ static int time_by_duration(const struct prog_run *run, int repeat, double *cost
 	return err;
 }
 
-/* On a busy CPU a time slice is shorter than a full batch. Such a CPU has not slept either. */
-static int time_xdp(const struct prog_run *run, double *cost)
+/*
+ * Without a namespace, a call's wall time is that of its waits, and only duration
+ * will do. On a busy CPU a time slice is shorter than a full batch.
+ */
+static int time_unattached_xdp(const struct prog_run *run, double *cost)
 {
 	int span, err;
 	long before;
 
 	for (span = XDP_BATCH_NS; span >= XDP_MIN_BATCH_NS; span /= 4) {
-		before = preemptions();
+		before = sampler__preemptions();
 		err = time_by_duration(run, span / (int)MAX(run->weight, MIN_WEIGHT), cost);
 		if (err || !preempted_since(before))
 			return err;
@@ -123,25 +170,18 @@ static int time_xdp(const struct prog_run *run, double *cost)
 
 int prog_run__batch(const struct prog_run *run, double *cost)
 {
-	long before = preemptions();
-	int err;
-
 	if (machine__clock() != CLOCK_KIND_REAL)
 		return time_by_duration(run, COUNT_REPEAT, cost);
-	if (run->xdp)
-		return time_xdp(run, cost);
-	err = time_by_wall_clock(run, cost);
-
-	/*
-	 * This also catches 4.19, where a signal ends the loop early and the call
-	 * succeeds: that kernel looks for signals only when it has to reschedule.
-	 */
-	return err ?: preempted_since(before) ? -EAGAIN : 0;
+	if (!run->xdp)
+		return time_by_wall_clock(run, cost);
+	if (xdp_namespace() >= 0)
+		return time_attached_xdp(run, cost);
+	return time_unattached_xdp(run, cost);
 }
 
 static int time_stretch(const struct prog_run *run, size_t n, size_t from, size_t to, double *sum)
 {
-	long before = preemptions();
+	long before = sampler__preemptions();
 	struct prog_run one = *run;
 	struct outcome out;
 	int err = 0;
@@ -198,7 +238,7 @@ struct figure prog_run__figure(const char *test, bool xdp)
 		.test = test,
 		.prog_type = xdp ? "xdp" : "tc",
 		.unit = counts ? "insns" : "ns",
-		.resolution = xdp && !counts ? 1 : 0,
+		.resolution = xdp && machine__clock() == CLOCK_KIND_REAL && xdp_namespace() < 0,
 	};
 }
 
@@ -208,6 +248,8 @@ bool prog_run__sample(const struct sampler *sampler, struct samples *out)
 
 	if (err == -EBUSY)
 		printf("signals or other tasks interrupted every attempt at a batch\n");
+	if (!err)
+		steadiness__report(out);
 	errno = -err;
 	return ASSERT_OK(err, "sample");
 }

@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "sampler.h"
 #include "stats.h"
 
 #define MAX_ATTEMPTS 200
+#define REFERENCE_TURNS 10000
 
 struct scratch {
 	size_t *order;
@@ -25,6 +27,30 @@ unsigned long long sampler__now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+long sampler__preemptions(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	return usage.ru_nivcsw;
+}
+
+/*
+ * Work that never changes, so its time is the machine's speed. The additions do not
+ * wait for each other: it slows with the clock, and also with a busy sibling thread.
+ */
+static double __attribute__((noinline, aligned(64))) time_reference_loop(void)
+{
+	unsigned long long start = sampler__now();
+	unsigned long a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, turn;
+
+	for (turn = REFERENCE_TURNS; turn; turn--) {
+		a += turn, b += turn, c += turn, d += turn, e += turn, f += turn;
+		asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
+	}
+	return (double)(sampler__now() - start);
 }
 
 static void shuffle(size_t *order, size_t n, unsigned int *seed)
@@ -46,7 +72,9 @@ static int run_batch(const struct sampler *s, size_t idx, double *cost, struct s
 		err = s->batch(s->ctx, idx, cost);
 		if (err == -EINTR)
 			out->dropped[idx]++;
-		else if (err != -EAGAIN)
+		else if (err == -EAGAIN)
+			out->preempted++;
+		else
 			return err;
 	}
 	return -EBUSY;
@@ -68,6 +96,8 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 			err = run_batch(s, idx, &tmp->batches[idx * rounds + round], out);
 		}
 	}
+	if (s->plan.budget > 0)
+		out->reference[out->nr_loads] = time_reference_loop();
 	s->unload(s->ctx);
 	if (err)
 		return err;
@@ -118,8 +148,9 @@ int sampler__run(const struct sampler *s, struct samples *out)
 		.stride = s->plan.max_loads,
 		.values = calloc(s->nr_cases * s->plan.max_loads, sizeof(*out->values)),
 		.dropped = calloc(s->nr_cases, sizeof(*out->dropped)),
+		.reference = calloc(s->plan.max_loads, sizeof(*out->reference)),
 	};
-	if (!tmp.order || !tmp.batches || !out->values || !out->dropped)
+	if (!tmp.order || !tmp.batches || !out->values || !out->dropped || !out->reference)
 		err = -ENOMEM;
 
 	pinned = pin_to_this_cpu(&cpus);
@@ -135,9 +166,21 @@ int sampler__run(const struct sampler *s, struct samples *out)
 	return err;
 }
 
+struct estimate samples__estimate_delta(const struct samples *samples, size_t a, size_t b)
+{
+	double deltas[samples->nr_loads];
+	size_t i;
+
+	for (i = 0; i < samples->nr_loads; i++)
+		deltas[i] = samples__of(samples, a)[i] - samples__of(samples, b)[i];
+	stats__sort(deltas, samples->nr_loads);
+	return stats__estimate(deltas, samples->nr_loads);
+}
+
 void samples__free(struct samples *samples)
 {
 	free(samples->values);
 	free(samples->dropped);
+	free(samples->reference);
 	*samples = (struct samples){};
 }

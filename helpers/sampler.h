@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "stats.h"
+
 /* How long to go on, and how the batches of one load become one sample. */
 struct sampling {
 	double budget; /* seconds; min_loads are taken however long they need */
@@ -36,7 +38,9 @@ struct samples {
 	size_t nr_loads;
 	size_t stride;
 	double *values;
-	unsigned int *dropped; /* for each case, the batches that a signal interrupted */
+	unsigned int *dropped;	/* for each case, the batches that a signal interrupted */
+	unsigned int preempted; /* batches that were run again because another task had the CPU */
+	double *reference; /* for each load, the ns that a fixed loop took; 0 without a budget */
 };
 
 /* Fails with a callback's error, or with -EBUSY if a batch never gets through. */
@@ -48,9 +52,15 @@ static inline const double *samples__of(const struct samples *samples, size_t id
 	return samples->values + idx * samples->stride;
 }
 
+/* Of case a less case b, load by load. */
+struct estimate samples__estimate_delta(const struct samples *samples, size_t a, size_t b);
+
 void samples__free(struct samples *samples);
 
 /* CLOCK_MONOTONIC in nanoseconds. */
 unsigned long long sampler__now(void);
+
+/* How often this process has lost the CPU to another task. */
+long sampler__preemptions(void);
 
 #endif /* __TAILCOST_SAMPLER_H */

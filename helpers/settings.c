@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <strings.h>
+#include <test_progs.h>
 
 #include "counter.h"
 #include "settings.h"
@@ -73,4 +71,13 @@ const char *settings__read(struct settings *settings)
 	else
 		return NULL;
 	return problem;
+}
+
+bool settings__load(struct settings *settings)
+{
+	const char *problem = settings__read(settings);
+
+	if (problem)
+		PRINT_FAIL("%s\n", problem);
+	return !problem;
 }

@@ -28,4 +28,7 @@ struct settings {
 /* Returns NULL, or what is wrong with a setting. */
 const char *settings__read(struct settings *settings);
 
+/* The same for a test, which this fails if a setting is wrong. */
+bool settings__load(struct settings *settings);
+
 #endif /* __TAILCOST_SETTINGS_H */

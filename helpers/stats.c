@@ -4,6 +4,9 @@
 
 #include "stats.h"
 
+#define LEAST_STEP 3  /* ns */
+#define STEP_MARGIN 3 /* points on each side, to show the slopes */
+
 static int compare(const void *left, const void *right)
 {
 	double a = *(const double *)left, b = *(const double *)right;
@@ -24,6 +27,12 @@ double stats__quantile(const double *sorted, size_t n, double q)
 	if (below + 1 >= n)
 		return sorted[n - 1];
 	return sorted[below] + (rank - (double)below) * (sorted[below + 1] - sorted[below]);
+}
+
+double stats__median(double *values, size_t n)
+{
+	stats__sort(values, n);
+	return stats__quantile(values, n, 0.5);
 }
 
 /*
@@ -55,4 +64,33 @@ struct estimate stats__estimate(const double *sorted, size_t n)
 		e.bounded = true;
 	}
 	return e;
+}
+
+/* The mean rise between two points of a curve. */
+static double slope(const struct estimate *curve, size_t from, size_t to)
+{
+	return (curve[to].median - curve[from].median) / (double)(to - from);
+}
+
+/* As find_step() in scripts/tailcost/stats.py. */
+size_t stats__find_step(const struct estimate *curve, size_t n)
+{
+	double rise, sure, highest = LEAST_STEP;
+	size_t at, step = 0;
+
+	for (at = STEP_MARGIN; at + STEP_MARGIN < n; at++) {
+		rise = slope(curve, at - 1, at);
+		sure = curve[at].low - curve[at - 1].high;
+		if (!curve[at].bounded || rise <= highest || sure < 2 * slope(curve, 0, at - 1))
+			continue;
+		if (rise < 3 * slope(curve, 0, at - 1) || rise < 1.25 * slope(curve, at, n - 1))
+			continue;
+		/* One point that stands out is no step. */
+		if (slope(curve, at - 2, at - 1) < -rise / 4 ||
+		    slope(curve, at, at + 1) < -rise / 4)
+			continue;
+		highest = rise;
+		step = at;
+	}
+	return step;
 }

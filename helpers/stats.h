@@ -15,9 +15,16 @@ struct estimate {
 };
 
 void stats__sort(double *values, size_t n);
+double stats__median(double *values, size_t n); /* sorts them */
 
 /* These take n > 0 values in ascending order. */
 double stats__quantile(const double *sorted, size_t n, double q);
 struct estimate stats__estimate(const double *sorted, size_t n);
+
+/*
+ * The point at which a curve steps up: it rises to there far more than it does on
+ * average before and after, and beyond doubt. 0 if there is no such point.
+ */
+size_t stats__find_step(const struct estimate *curve, size_t n);
 
 #endif /* __TAILCOST_STATS_H */

@@ -42,8 +42,11 @@ void summary__introduce(void)
 	done = true;
 	uname(&uts);
 	summary__line("Kernel: %s", uts.release);
-	summary__line("CPU:    %s%s", machine__cpu(), machine__hypervisor() ? " (virtual)" : "");
+	summary__line("CPU:    %s", machine__cpu_in_full());
 	summary__line("%s", clock_notes[machine__clock()]);
+#ifndef __x86_64__
+	summary__line("The clock is unverified: only on x86 can this tell an emulator from a CPU.");
+#endif
 	if (machine__probe_bpf() > 0)
 		summary__line("BPF run-time stats are on, and add two clock reads to every run.");
 }

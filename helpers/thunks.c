@@ -9,7 +9,11 @@
 
 #define MAX_THUNKS 128
 
-/* See arch/x86/lib/retpoline.S. The last part of a jump thunk's name is its register. */
+/*
+ * See arch/x86/lib/retpoline.S. The last part of a jump thunk's name is its register.
+ * __x86_indirect_paranoid_thunk_* serve FineIBT's call sites, and the JIT emits no
+ * jump to them.
+ */
 static const struct {
 	const char *pattern;
 	bool returns;
@@ -19,6 +23,7 @@ static const struct {
 	{ "__x86_indirect_jump_thunk_r*" },
 	{ "__x86_indirect_its_thunk_r*", .its = true },
 	{ "__x86_return_thunk", .returns = true },
+	{ "__x86_return_skl", .returns = true }, /* call_depth_return_thunk, in 6.2 to 6.6 */
 	{ "[!_]*_return_thunk", .returns = true },
 	{ "srso*_safe_ret", .returns = true },
 };
@@ -28,7 +33,7 @@ static bool parse_symbol(const char *line, struct thunk *thunk)
 	char *rest;
 	size_t i;
 
-	if (!strstr(line, "_thunk") && !strstr(line, "_safe_ret"))
+	if (!strstr(line, "_thunk") && !strstr(line, "_ret"))
 		return false;
 	thunk->addr = strtoull(line, &rest, 16);
 	if (!thunk->addr || sscanf(rest, " T %63s", thunk->name) != 1)
@@ -122,4 +127,19 @@ static int read_through_bpf(const struct thunk *thunk, __u8 code[THUNK_LEN])
 int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN])
 {
 	return read_from_kcore(thunk, code) ? read_through_bpf(thunk, code) : 0;
+}
+
+struct jit_image thunk__image(const struct thunk *thunk)
+{
+	static struct {
+		bool tried;
+		int err;
+		__u8 code[THUNK_LEN];
+	} cache[MAX_THUNKS], *cached;
+
+	cached = &cache[thunk - thunks__all()];
+	if (!cached->tried)
+		cached->err = thunk__read(thunk, cached->code);
+	cached->tried = true;
+	return (struct jit_image){ thunk->addr, THUNK_LEN, cached->err ? NULL : cached->code };
 }

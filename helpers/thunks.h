@@ -2,8 +2,7 @@
 #ifndef __TAILCOST_THUNKS_H
 #define __TAILCOST_THUNKS_H
 
-#include <linux/types.h>
-#include <stdbool.h>
+#include "program.h"
 
 #define THUNK_LEN 32 /* RETPOLINE_THUNK_SIZE */
 
@@ -21,5 +20,8 @@ const struct thunk *thunks__find(__u64 addr);
 
 /* The bytes as boot-time patching left them. Fails under lockdown. */
 int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN]);
+
+/* The same, read once. It has no code if that fails. */
+struct jit_image thunk__image(const struct thunk *thunk);
 
 #endif /* __TAILCOST_THUNKS_H */

@@ -1,22 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include <arpa/inet.h>
 #include <errno.h>
-#include <fcntl.h>
 #include <net/if.h>
-#include <sched.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include <linux/if_link.h>
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
-#include <bpf/libbpf.h>
 
+#include "netns.h"
 #include "veth_pair.h"
 
 #define DEVICE "tailcost0" /* at both ends */
@@ -33,24 +28,6 @@ struct link_request {
 static int checked(int result)
 {
 	return result < 0 ? -errno : result;
-}
-
-static int this_namespace(void)
-{
-	return checked(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
-}
-
-/* Whatever ran next would run in the wrong network. */
-static void go_home(const struct veth_pair *pair)
-{
-	if (setns(pair->home, CLONE_NEWNET))
-		abort();
-}
-
-static int enter_new_namespace(int *fd)
-{
-	*fd = checked(unshare(CLONE_NEWNET)) ?: this_namespace();
-	return *fd < 0 ? *fd : 0;
 }
 
 static struct rtattr *put(struct link_request *request, int type, const void *data, size_t len)
@@ -136,42 +113,49 @@ static int bring_up(__u32 addr)
 	return err;
 }
 
-static int build(struct veth_pair *pair)
+/* In the receiver's namespace. */
+static int set_up_receiver(struct veth_pair *pair)
 {
 	int err;
-
-	err = enter_new_namespace(&pair->sender) ?: enter_new_namespace(&pair->receiver);
-	if (err)
-		return err;
 
 	pair->failed = "make a veth pair, which needs CONFIG_VETH";
 	err = add_veth(pair->sender);
 	if (err)
 		return err;
 	pair->ifindex = (int)if_nametoindex(DEVICE);
-
 	pair->failed = "give a veth an address, which needs CONFIG_INET";
-	err = bring_up(VETH_RECEIVER_ADDR);
-	err = err ?: checked(setns(pair->sender, CLONE_NEWNET));
-	return err ?: bring_up(VETH_SENDER_ADDR);
+	return bring_up(VETH_RECEIVER_ADDR);
+}
+
+static int set_up_sender(struct veth_pair *pair)
+{
+	return bring_up(VETH_SENDER_ADDR);
+}
+
+static int set_up(struct veth_pair *pair, int ns, int (*step)(struct veth_pair *))
+{
+	int way_back, err;
+
+	if (pair->sender < 0 || pair->receiver < 0)
+		return MIN(pair->sender, pair->receiver);
+	way_back = netns__enter(ns);
+	if (way_back < 0)
+		return way_back;
+	err = step(pair);
+	netns__leave(way_back);
+	return err;
 }
 
 int veth_pair__create(struct veth_pair *pair)
 {
 	int err;
 
-	*pair = (struct veth_pair){
-		.home = this_namespace(),
-		.sender = -1,
-		.receiver = -1,
-		.failed = "make a network namespace, which needs CONFIG_NET_NS and CAP_SYS_ADMIN",
-	};
-	/* Leave only if there is a way back. */
-	err = pair->home < 0 ? pair->home : checked(setns(pair->home, CLONE_NEWNET));
-	if (!err) {
-		err = build(pair);
-		go_home(pair);
-	}
+	pair->failed = "make a network namespace, which needs CONFIG_NET_NS and CAP_SYS_ADMIN";
+	pair->sender = netns__create();
+	pair->receiver = netns__create();
+	err = set_up(pair, pair->receiver, set_up_receiver);
+	if (!err)
+		err = set_up(pair, pair->sender, set_up_sender);
 	if (err)
 		veth_pair__destroy(pair);
 	return err;
@@ -179,16 +163,12 @@ int veth_pair__create(struct veth_pair *pair)
 
 int veth_pair__attach(const struct veth_pair *pair, int xdp_fd)
 {
-	int err = checked(setns(pair->receiver, CLONE_NEWNET));
-
-	err = err ?: bpf_xdp_attach(pair->ifindex, xdp_fd, XDP_FLAGS_DRV_MODE, NULL);
-	go_home(pair);
-	return err;
+	return netns__attach_xdp(pair->receiver, pair->ifindex, xdp_fd, XDP_FLAGS_DRV_MODE);
 }
 
 void veth_pair__destroy(struct veth_pair *pair)
 {
-	int *fds[] = { &pair->home, &pair->sender, &pair->receiver };
+	int *fds[] = { &pair->sender, &pair->receiver };
 	size_t i;
 
 	for (i = 0; i < sizeof(fds) / sizeof(*fds); i++) {

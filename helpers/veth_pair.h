@@ -16,9 +16,9 @@ extern const __u8 veth_receiver_mac[ETH_ALEN];
  * have no names, so they collide with nothing and end with the last descriptor.
  */
 struct veth_pair {
-	int home, sender, receiver; /* the namespaces */
-	int ifindex;		    /* in the receiver's */
-	const char *failed;	    /* what could not be done, after an error */
+	int sender, receiver; /* the namespaces */
+	int ifindex;	      /* in the receiver's */
+	const char *failed;   /* what could not be done, after an error */
 };
 
 /* These return 0 or a negative errno, and leave the thread in the namespace that it was in. */

@@ -6,8 +6,8 @@
 #include <test_progs.h>
 
 #include "helpers/capture.h"
-#include "helpers/jit.h"
-#include "helpers/prog_run.h"
+#include "helpers/chain.h"
+#include "helpers/experiment.h"
 #include "helpers/rules.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
@@ -15,6 +15,7 @@
 #include "tailcall_cost_merged.skel.h"
 
 #define TEST "tailcall_cost_merged"
+#define MAX_FORMS 3
 
 /* A chain's program sets up a call (three or four instructions) and has its own exits. */
 #define MAX_INSNS_PER_CALL 12
@@ -26,28 +27,33 @@ struct form {
 	int first_rule, nr_rules;
 };
 
-/* Two forms that take turns: their difference, over the divisor, is the named figure. */
-static const struct experiment {
-	const char *subtest;
-	struct form forms[3];
-	const char *difference;
+/* Forms that take turns. The first less the second, over the divisor, is the metric. */
+static const struct ruleset {
+	const char *name;
+	double share; /* of the budget */
+	struct form forms[MAX_FORMS];
+	const char *metric;
 	unsigned int divisor;
-} experiments[] = {
+} rulesets[] = {
 	{ "one_rule",
+	  0.05,
 	  { { "source", "rule_source", NULL, RULE_SOURCE, 1 },
 	    { "udp", "rule_udp", NULL, RULE_UDP, 1 },
 	    { "tcp", "rule_tcp", NULL, RULE_TCP, 1 } } },
 	{ "20x1",
+	  0.45,
 	  { { "chain", "chain_20x1", "slots_20x1", 0, 20 },
 	    { "merged", "merged_20x1", NULL, 0, 20 } },
 	  "per_call",
 	  19 },
 	{ "1x300",
+	  0.1,
 	  { { "merged", "merged_1x300", NULL, 0, 300 },
 	    { "first_rule", "rule_source", NULL, 0, 1 } },
 	  "per_rule",
 	  299 },
 	{ "2x300",
+	  0.35,
 	  { { "chain", "chain_2x300", "slots_2x300", 0, 600 },
 	    { "merged", "merged_2x300", NULL, 0, 600 } },
 	  "per_call",
@@ -55,15 +61,11 @@ static const struct experiment {
 };
 
 struct merged_test {
-	const struct experiment *experiment;
-	size_t nr_forms;
-	char label[32];
-	struct packet packet;
-	struct capture *capture; /* takes the packet's place, if there is one */
-	struct tailcall_cost_merged *skel;
-	struct chain loaded[3]; /* one program is a chain without calls */
+	const struct ruleset *ruleset;
+	char variants[MAX_FORMS][CASE_NAME_LEN];
+	struct capture *capture;	/* takes the packet's place, if there is one */
+	struct chain loaded[MAX_FORMS]; /* one program is a chain without calls */
 	bool verified;
-	const char *jump;
 };
 
 static int select_form(struct bpf_object *obj, const struct form *form, struct chain *chain)
@@ -92,196 +94,155 @@ static long count_insns(const struct chain *chain)
 	return total;
 }
 
-static bool verify(struct merged_test *t)
+static bool verify(const struct experiment *e)
 {
-	const struct experiment *e = t->experiment;
+	const struct merged_test *t = e->ctx;
+	const struct form *forms = t->ruleset->forms;
 	long chained, merged;
-	enum jump jump;
 	size_t i;
 
-	for (i = 0; i < t->nr_forms; i++)
-		if (!rules__verify(chain__fd(&t->loaded[i], 0), e->forms[i].prog,
-				   e->forms[i].first_rule, e->forms[i].nr_rules))
+	for (i = 0; i < e->nr_entries; i++)
+		if (!rules__verify(e->entries[i].fd, forms[i].prog, forms[i].first_rule,
+				   forms[i].nr_rules))
 			return false;
-	if (!e->forms[0].slots)
+	if (!forms[0].slots)
 		return true;
 
-	if (!ASSERT_OK(jit__jump(&t->loaded[0], &jump), "jump"))
-		return false;
-	t->jump = jump__name(jump);
 	chained = count_insns(&t->loaded[0]);
 	merged = count_insns(&t->loaded[1]);
 	printf("%ld BPF instructions chained, %ld merged\n", chained, merged);
 	return ASSERT_LE(labs(chained - merged),
-			 (long)e->divisor * MAX_INSNS_PER_CALL + merged / 100,
+			 (long)t->ruleset->divisor * MAX_INSNS_PER_CALL + merged / 100,
 			 "comparable instruction counts");
 }
 
-static void unload(void *ctx)
+static int load_forms(struct experiment *e, struct bpf_object *obj)
 {
-	struct merged_test *t = ctx;
-
-	tailcall_cost_merged__destroy(t->skel);
-}
-
-static int load(void *ctx)
-{
-	struct merged_test *t = ctx;
-	const struct form *forms = t->experiment->forms;
-	int err = 0;
+	struct merged_test *t = e->ctx;
+	const struct form *forms = t->ruleset->forms;
 	size_t i;
+	int err;
 
-	t->skel = tailcall_cost_merged__open();
-	if (!t->skel)
-		return -errno;
-	for (i = 0; i < t->nr_forms && !err; i++)
-		err = select_form(t->skel->obj, &forms[i], &t->loaded[i]);
-	err = err ?: tailcall_cost_merged__load(t->skel);
-	if (!err && forms[0].slots)
-		err = chain__link(&t->loaded[0],
-				  bpf_object__find_map_by_name(t->skel->obj, forms[0].slots));
-	if (!err && !t->verified) {
-		t->verified = verify(t);
-		err = t->verified ? 0 : -EBADMSG;
+	for (i = 0; i < e->nr_entries; i++) {
+		err = select_form(obj, &forms[i], &t->loaded[i]);
+		if (err)
+			return err;
 	}
+	err = bpf_object__load(obj);
+	if (!err && forms[0].slots)
+		err = chain__link(&t->loaded[0], bpf_object__find_map_by_name(obj, forms[0].slots));
 	if (err)
-		unload(t);
-	return err;
+		return err;
+	for (i = 0; i < e->nr_entries; i++) {
+		e->entries[i].fd = chain__fd(&t->loaded[i], 0);
+		e->entries[i].weight = forms[i].nr_rules + 15 * t->loaded[i].nr_progs;
+	}
+	if (!t->verified)
+		t->verified = verify(e);
+	return t->verified ? 0 : -EBADMSG;
 }
 
 /* The packet passes every rule, so each run does all the work. */
-static int time_form(void *ctx, size_t idx, double *cost)
+static void plan(struct experiment *e, struct merged_test *t, const char *variant)
 {
-	struct merged_test *t = ctx;
-	struct prog_run run = {
-		.fd = chain__fd(&t->loaded[idx], 0),
-		.xdp = true,
-		.packet = &t->packet,
-		.expect = XDP_PASS,
-		.weight = t->experiment->forms[idx].nr_rules + 15 * t->loaded[idx].nr_progs,
-	};
-
-	if (!t->capture)
-		return prog_run__batch(&run, cost);
-	run.packet = t->capture->frames;
-	return prog_run__each(&run, t->capture->nr_frames, cost);
-}
-
-static struct figure figure_of(const struct merged_test *t)
-{
-	struct figure figure = prog_run__figure(TEST, true);
-
-	/* A mean over single runs is finer than a nanosecond, and never an exact count. */
-	if (t->capture) {
-		figure.unit = "ns";
-		figure.resolution = 0;
-	}
-	return figure;
-}
-
-static void report(const struct merged_test *t, const struct samples *samples)
-{
-	struct figure figure = figure_of(t);
-	const struct experiment *e = t->experiment;
-	char name[48];
+	const struct ruleset *ruleset = t->ruleset;
 	size_t i;
 
-	figure.name = name;
-	for (i = 0; i < t->nr_forms; i++) {
-		snprintf(name, sizeof(name), "%s/%s", t->label, e->forms[i].label);
-		figure.jump = e->forms[i].slots ? t->jump : NULL;
-		figure.headline = e->forms[i].nr_rules > 1;
-		figure__report_case(figure, samples, i);
-	}
-	if (!e->difference)
-		return;
-	snprintf(name, sizeof(name), "%s/%s", t->label, e->difference);
-	figure.jump = t->jump;
-	figure.headline = true;
-	figure__report_delta(figure, samples, 0, 1, e->divisor);
-}
-
-static void measure(struct merged_test *t, double budget)
-{
-	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
-		.nr_cases = t->nr_forms,
-		.ctx = t,
-		.load = load,
-		.batch = time_form,
-		.unload = unload,
-	};
-	struct samples samples;
-
-	if (!prog_run__sample(&sampler, &samples))
-		return;
-	report(t, &samples);
-	samples__free(&samples);
-}
-
-static void run_experiment(const struct experiment *e, double budget)
-{
-	struct merged_test t = {
-		.experiment = e,
-		.nr_forms = e->forms[2].prog ? 3 : 2,
+	*e = (struct experiment){
+		.test = TEST,
+		.id.variant = variant,
+		.xdp = true,
 		.packet = packet__build(ordinary_flow),
+		.elf_bytes = tailcall_cost_merged__elf_bytes,
+		.load = load_forms,
+		.ctx = t,
 	};
-
-	snprintf(t.label, sizeof(t.label), "%s", e->subtest);
-	measure(&t, budget);
-}
-
-static bool choose_packets(struct merged_test *t)
-{
-	struct figure figure = figure_of(t);
-	int err = load(t);
-
-	if (!err) {
-		err = capture__keep_passing(t->capture, chain__fd(&t->loaded[0], 0));
-		unload(t);
+	for (i = 0; i < MAX_FORMS && ruleset->forms[i].prog; i++) {
+		snprintf(t->variants[i], CASE_NAME_LEN, "%s/%s", variant, ruleset->forms[i].label);
+		e->entries[e->nr_entries++] = (struct entry){
+			.id.variant = t->variants[i],
+			.headline = ruleset->forms[i].nr_rules > 1,
+			.makes_no_call = !ruleset->forms[i].slots,
+			.result = XDP_PASS,
+		};
 	}
-	if (!ASSERT_OK(err, "choose packets"))
-		return false;
-	figure__heading(&figure);
-	capture__describe(t->capture, TEST, t->label);
-	if (!t->capture->nr_frames)
-		summary__skip(TEST "/packets", "%s holds no packet that can be timed%s",
-			      t->capture->name,
-			      *t->capture->link_type ? ": capture on one Ethernet interface" : "");
-	return t->capture->nr_frames;
+	if (ruleset->metric)
+		e->deltas[e->nr_deltas++] = (struct delta){
+			.id = { .variant = variant, .metric = ruleset->metric },
+			.a = 0,
+			.b = 1,
+			.divisor = ruleset->divisor,
+		};
 }
 
-static void run_on_capture(const struct experiment *e, const char *frames, double budget)
+static void measure(const struct ruleset *ruleset, double budget)
 {
-	struct merged_test t = { .experiment = e, .nr_forms = 2, .capture = capture__open(frames) };
+	struct merged_test t = { .ruleset = ruleset };
+	struct experiment e;
+
+	plan(&e, &t, ruleset->name);
+	experiment__run(&e, budget);
+}
+
+static int time_capture(struct experiment *e, struct prog_run *run, double *cost)
+{
+	const struct merged_test *t = e->ctx;
+
+	run->packet = t->capture->frames;
+	return prog_run__each(run, t->capture->nr_frames, cost);
+}
+
+static bool choose_packets(struct experiment *e, struct capture *capture)
+{
+	if (!ASSERT_OK(capture__keep_passing(capture, e->entries[0].fd), "choose packets"))
+		return false;
+	figure__heading(&e->figure);
+	capture__describe(capture, TEST, e->id.variant);
+	if (!capture->nr_frames)
+		summary__skip(TEST "/packets", "%s holds no packet that can be timed%s",
+			      capture->name,
+			      *capture->link_type ? ": capture on one Ethernet interface" : "");
+	return capture->nr_frames;
+}
+
+static void measure_on_capture(const struct ruleset *ruleset, const char *frames, double budget)
+{
+	struct merged_test t = { .ruleset = ruleset, .capture = capture__open(frames) };
+	struct experiment e;
+	char variant[32];
 
 	if (!ASSERT_OK_PTR(t.capture, "$" SETTING_FRAMES))
 		return;
-	snprintf(t.label, sizeof(t.label), "pcap_%06x/%s", t.capture->id >> 8, e->subtest);
-	if (choose_packets(&t))
-		measure(&t, budget);
+	snprintf(variant, sizeof(variant), "pcap_%06x/%s", t.capture->id >> 8, ruleset->name);
+	plan(&e, &t, variant);
+	e.batch = time_capture;
+	if (!experiment__start(&e))
+		goto out;
+	/* A mean over single runs is finer than a nanosecond, and never an exact count. */
+	e.figure.unit = "ns";
+	e.figure.resolution = 0;
+	if (choose_packets(&e, t.capture) && experiment__sample(&e, budget))
+		experiment__report(&e);
+out:
+	experiment__end(&e);
 	capture__close(t.capture);
 }
 
 void serial_test_tailcall_cost_merged(void)
 {
-	const size_t n = ARRAY_SIZE(experiments);
-	struct settings settings;
-	const char *problem = settings__read(&settings);
 	const char *frames = getenv(SETTING_FRAMES);
+	const struct ruleset *r;
+	struct settings settings;
 	char name[32];
-	size_t i;
 
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&settings))
 		return;
-	}
-	for (i = 0; i < n; i++)
-		if (test__start_subtest(experiments[i].subtest))
-			run_experiment(&experiments[i], settings.budget / (double)n);
-	for (i = 0; i < n && frames; i++) {
-		snprintf(name, sizeof(name), "packets/%s", experiments[i].subtest);
-		if (experiments[i].forms[0].slots && test__start_subtest(name))
-			run_on_capture(&experiments[i], frames, settings.budget / (double)n);
+	for (r = rulesets; r < rulesets + ARRAY_SIZE(rulesets); r++)
+		if (test__start_subtest(r->name))
+			measure(r, settings.budget * r->share);
+	for (r = rulesets; r < rulesets + ARRAY_SIZE(rulesets) && frames; r++) {
+		snprintf(name, sizeof(name), "packets/%s", r->name);
+		if (r->forms[0].slots && test__start_subtest(name))
+			measure_on_capture(r, frames, settings.budget / 4);
 	}
 }

@@ -3,10 +3,12 @@
 #include <test_progs.h>
 
 #include "helpers/chain.h"
+#include "helpers/feature.h"
 #include "helpers/prog_run.h"
-#include "helpers/summary.h"
 #include "progs/tailcall_limit.h"
 #include "tailcall_limit.skel.h"
+
+static char subtest_name[64]; /* with the test's, for the reason of a skip */
 
 static long run(const struct bpf_program *prog)
 {
@@ -36,7 +38,7 @@ static bool load_with_targets(struct tailcall_limit *skel)
 
 static bool set_slot(struct tailcall_limit *skel, __u32 slot, const struct bpf_program *prog)
 {
-	return ASSERT_OK(chain__set_slot(skel->maps.slots, slot, prog), "set_slot");
+	return chain__check(chain__set_slot(skel->maps.slots, slot, prog), subtest_name);
 }
 
 /* Of 40 linked programs, a run reaches the 34th from wherever it starts, every time. */
@@ -48,7 +50,7 @@ static void check_limit(struct tailcall_limit *skel, const char *stem)
 	    !ASSERT_OK(tailcall_limit__load(skel), "load"))
 		return;
 	ASSERT_EQ(run(chain.progs[0]), 0, "tail calls before linking");
-	if (!ASSERT_OK(chain__link(&chain, skel->maps.slots), "link"))
+	if (!chain__check(chain__link(&chain, skel->maps.slots), subtest_name))
 		return;
 	ASSERT_EQ(run(chain.progs[0]), MAX_TAIL_CALLS, "tail calls");
 	ASSERT_EQ(run(chain.progs[1]) - 1, MAX_TAIL_CALLS, "tail calls from the second program");
@@ -97,26 +99,16 @@ static void check_replaced_slot(struct tailcall_limit *skel, const char *key)
 static void check_subprog(struct tailcall_limit *skel, const char *stem)
 {
 	struct bpf_program *caller = skel->progs.from_subprog;
-	static char log[64 * 1024];
 	struct chain chain;
-	int err;
 
-	if (!ASSERT_OK(chain__select(&chain, skel->obj, stem), "select"))
+	if (!feature__require(FEATURE_SUBPROG_TAIL_CALL, subtest_name))
 		return;
 	bpf_program__set_autoload(caller, true);
-	bpf_program__set_log_buf(caller, log, sizeof(log));
-	err = tailcall_limit__load(skel);
-	if (err && strstr(log, "tail_calls are not allowed in")) {
-		summary__skip("tailcall_limit/subprog",
-			      "a tail call from a subprogram needs Linux 5.10 and the JIT");
+	if (!ASSERT_OK(chain__select(&chain, skel->obj, stem), "select") ||
+	    !ASSERT_OK(tailcall_limit__load(skel), "load"))
 		return;
-	}
-	if (!ASSERT_OK(err, "load")) {
-		fputs(log, stdout);
-		return;
-	}
 	ASSERT_EQ(run(caller), LIMIT_FELL_THROUGH, "before linking");
-	if (ASSERT_OK(chain__link(&chain, skel->maps.slots), "link"))
+	if (chain__check(chain__link(&chain, skel->maps.slots), subtest_name))
 		ASSERT_EQ(run(caller), MAX_TAIL_CALLS, "tail calls");
 }
 
@@ -127,6 +119,7 @@ static void subtest(const char *name, void (*check)(struct tailcall_limit *, con
 
 	if (!test__start_subtest(name))
 		return;
+	snprintf(subtest_name, sizeof(subtest_name), "tailcall_limit/%s", name);
 	skel = tailcall_limit__open();
 	if (!ASSERT_OK_PTR(skel, "open"))
 		return;

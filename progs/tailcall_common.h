@@ -14,13 +14,17 @@
 		__uint(value_size, sizeof(__u32));     \
 	} name SEC(".maps")
 
-/* REPEAT_N(f) is f(0) f(1) ... f(N - 1), for defining a chain's programs. */
+/* REPEAT_N(f, ...) is f(0, ...) f(1, ...) and so on to N - 1, for defining a chain's programs. */
 /* clang-format off */
-#define REPEAT_9(f) f(0) f(1) f(2) f(3) f(4) f(5) f(6) f(7) f(8)
-#define REPEAT_19(f) REPEAT_9(f) f(9) f(10) f(11) f(12) f(13) f(14) f(15) f(16) f(17) f(18)
-#define REPEAT_33(f) REPEAT_19(f) f(19) f(20) f(21) f(22) f(23) f(24) f(25) f(26) f(27) f(28) \
-	f(29) f(30) f(31) f(32)
-#define REPEAT_40(f) REPEAT_33(f) f(33) f(34) f(35) f(36) f(37) f(38) f(39)
+#define REPEAT_9(f, x...) f(0, ##x) f(1, ##x) f(2, ##x) f(3, ##x) f(4, ##x) f(5, ##x) f(6, ##x) \
+	f(7, ##x) f(8, ##x)
+#define REPEAT_19(f, x...) REPEAT_9(f, ##x) f(9, ##x) f(10, ##x) f(11, ##x) f(12, ##x) f(13, ##x) \
+	f(14, ##x) f(15, ##x) f(16, ##x) f(17, ##x) f(18, ##x)
+#define REPEAT_33(f, x...) REPEAT_19(f, ##x) f(19, ##x) f(20, ##x) f(21, ##x) f(22, ##x) \
+	f(23, ##x) f(24, ##x) f(25, ##x) f(26, ##x) f(27, ##x) f(28, ##x) f(29, ##x) f(30, ##x) \
+	f(31, ##x) f(32, ##x)
+#define REPEAT_40(f, x...) REPEAT_33(f, ##x) f(33, ##x) f(34, ##x) f(35, ##x) f(36, ##x) \
+	f(37, ##x) f(38, ##x) f(39, ##x)
 /* clang-format on */
 
 char _license[] SEC("license") = "GPL";

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * replay BUDGET CPU_LIMIT NR_CHAINS LENGTH... < chains > samples
+ * replay BUDGET CPU_LIMIT NR_PLANS < plans > samples
  *
  * Times captured JIT output in user space, for "tailcost replay". The output is
- * an array of doubles: nanoseconds by chain, length and load. A budget of 0 asks
- * for one short trial.
+ * doubles: the number of preempted batches, then nanoseconds by entry and load,
+ * then the reference loop's by load. A budget of 0 asks for one short trial.
  */
 #include <alloca.h>
 #include <cpuid.h>
@@ -14,23 +14,25 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "chain.h"
 #include "helpers/sampler.h"
+#include "plan.h"
 #include "sandbox.h"
 
 #define EXIT_CANNOT_SET_UP 3
-#define LAST_POSITION (NR_PROGS - 1)
 #define WARM_UP 100
 #define REPEAT 200
-#define MIN_LOADS 20
-#define MAX_LOADS 2000
+#define MAX_LOADS 500
+
+/* One entry of one plan. */
+struct replay_case {
+	const struct plan *plan;
+	const struct entry *entry;
+};
 
 struct replay {
-	struct chain *chains;
-	struct placement *placements;
-	size_t nr_chains;
-	unsigned long lengths[NR_PROGS];
-	size_t nr_lengths;
+	struct plan *plans;
+	struct replay_case *cases;
+	size_t nr_plans, nr_cases;
 	size_t stack_shift;
 };
 
@@ -45,32 +47,34 @@ static void unload(void *ctx)
 	struct replay *r = ctx;
 	size_t i;
 
-	for (i = 0; i < r->nr_chains; i++)
-		placement__destroy(&r->placements[i]);
+	for (i = 0; i < r->nr_plans; i++)
+		plan__remove(&r->plans[i]);
 }
 
+/* Any plan may be placed first, or it would always get the same physical pages. */
 static int load(void *ctx)
 {
 	struct replay *r = ctx;
+	size_t i, first = random();
 	int err = 0;
-	size_t i;
 
 	r->stack_shift = 16 + (size_t)random() % 4096;
-	for (i = 0; i < r->nr_chains && !err; i++)
-		err = placement__create(&r->placements[i], &r->chains[i]);
+	for (i = 0; i < r->nr_plans && !err; i++)
+		err = plan__place(&r->plans[(first + i) % r->nr_plans]);
 	if (err)
 		unload(r);
 	return err;
 }
 
-/* True if every run got to the last program. */
-static bool __attribute__((noinline)) run(const void *entry, void *ctx, unsigned int repeat)
+/* True if every run gave the result. */
+static bool __attribute__((noinline)) run(const struct replay_case *c, unsigned int repeat)
 {
-	uint32_t (*prog)(void *ctx) = entry;
-	uint32_t wrong = 0;
+	uint32_t (*prog)(void *ctx) = (void *)c->plan->addresses[c->entry->piece];
+	void *ctx = c->plan->addresses[c->plan->head.context];
+	uint32_t wrong = 0, result = c->entry->result;
 
 	while (repeat--) {
-		wrong |= prog(ctx) ^ LAST_POSITION;
+		wrong |= prog(ctx) ^ result;
 		/* The kernel's loop is long. In this one, the CPU would overlap two runs. */
 		__builtin_ia32_lfence();
 	}
@@ -80,18 +84,19 @@ static bool __attribute__((noinline)) run(const void *entry, void *ctx, unsigned
 static int time_case(void *ctx, size_t idx, double *cost)
 {
 	struct replay *r = ctx;
-	const struct placement *p = &r->placements[idx / r->nr_lengths];
-	const void *entry = p->entries[LAST_POSITION - r->lengths[idx % r->nr_lengths]];
 	volatile char *shift = alloca(r->stack_shift); /* the counter lives on the stack */
+	long preemptions = sampler__preemptions();
 	unsigned long long start;
 	bool proved;
 
 	*shift = 0;
-	proved = run(entry, p->ctx, WARM_UP);
+	proved = run(&r->cases[idx], WARM_UP);
 	start = sampler__now();
-	proved &= run(entry, p->ctx, REPEAT);
+	proved &= run(&r->cases[idx], REPEAT);
 	*cost = (double)(sampler__now() - start) / REPEAT;
-	return proved ? 0 : -EBADMSG;
+	if (!proved)
+		return -EBADMSG;
+	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;
 }
 
 static bool cpu_is_emulated(void)
@@ -102,15 +107,31 @@ static bool cpu_is_emulated(void)
 	return !memcmp(name, "TCGTCGTCGTCG", sizeof(name));
 }
 
-static void read_request(struct replay *r, char **lengths)
+/* Returns the address space that the plans need. */
+static size_t read_plans(struct replay *r)
 {
-	for (; *lengths && r->nr_lengths < NR_PROGS; lengths++)
-		r->lengths[r->nr_lengths++] = strtoul(*lengths, NULL, 10) % NR_PROGS;
-	r->chains = calloc(r->nr_chains, sizeof(*r->chains));
-	r->placements = calloc(r->nr_chains, sizeof(*r->placements));
-	if (!r->chains || !r->placements ||
-	    fread(r->chains, sizeof(*r->chains), r->nr_chains, stdin) != r->nr_chains)
-		quit(EXIT_CANNOT_SET_UP, "the runner could not read its input");
+	size_t size = 0, i, j;
+
+	r->plans = calloc(r->nr_plans, sizeof(*r->plans));
+	for (i = 0; i < r->nr_plans; i++) {
+		if (!r->plans || plan__read(&r->plans[i], stdin))
+			quit(EXIT_CANNOT_SET_UP, "the runner could not read its input");
+		size += r->plans[i].size;
+		r->cases = reallocarray(r->cases, r->nr_cases + r->plans[i].head.nr_entries,
+					sizeof(*r->cases));
+		if (!r->cases)
+			quit(EXIT_CANNOT_SET_UP, strerror(ENOMEM));
+		for (j = 0; j < r->plans[i].head.nr_entries; j++)
+			r->cases[r->nr_cases++] = (struct replay_case){ &r->plans[i],
+									&r->plans[i].entries[j] };
+	}
+	return size;
+}
+
+static void write_doubles(const double *values, size_t n)
+{
+	if (write(STDOUT_FILENO, values, n * sizeof(*values)) != (ssize_t)(n * sizeof(*values)))
+		_exit(EXIT_FAILURE);
 }
 
 int main(int argc, char **argv)
@@ -118,37 +139,41 @@ int main(int argc, char **argv)
 	struct replay r = {};
 	struct sampler sampler = { .ctx = &r, .load = load, .batch = time_case, .unload = unload };
 	struct samples samples;
+	double preempted;
 	size_t idx, size;
-	double budget;
 	int err;
 
-	if (argc < 5)
+	if (argc != 4)
 		quit(EXIT_CANNOT_SET_UP, "this program is run by \"tailcost replay\"\n");
 	if (cpu_is_emulated())
 		quit(EXIT_CANNOT_SET_UP, "this CPU is emulated, so its time is no cost");
-	budget = strtod(argv[1], NULL);
-	r.nr_chains = strtoul(argv[3], NULL, 10);
-	read_request(&r, argv + 4);
-	sampler.nr_cases = r.nr_chains * r.nr_lengths;
+	r.nr_plans = strtoul(argv[3], NULL, 10);
+	size = read_plans(&r);
+	sampler.nr_cases = r.nr_cases;
 	sampler.plan = (struct sampling){
-		.budget = budget,
-		.min_loads = budget > 0 ? MIN_LOADS : 1,
-		.max_loads = budget > 0 ? MAX_LOADS : 1,
+		.budget = strtod(argv[1], NULL),
+		.min_loads = 1,
+		.max_loads = MAX_LOADS,
 		.rounds = 1,
 	};
 	srandom((unsigned int)sampler__now());
 
-	if (sandbox__enter(strtoul(argv[2], NULL, 10)))
+	if (sandbox__enter(strtoul(argv[2], NULL, 10), size))
 		quit(EXIT_CANNOT_SET_UP, "the kernel refuses the seccomp filter or the limits");
 	err = sampler__run(&sampler, &samples);
 	if (err == -EBADMSG)
-		quit(EXIT_FAILURE, "a run did not get to the last program");
+		quit(EXIT_FAILURE,
+		     "a run gave the wrong result, so it did not get to the last program");
+	if (err == -EBUSY)
+		quit(EXIT_FAILURE,
+		     "other tasks preempted every attempt at a batch, or it is too long");
 	if (err)
 		quit(EXIT_CANNOT_SET_UP, strerror(-err));
 
-	size = samples.nr_loads * sizeof(double);
-	for (idx = 0; idx < sampler.nr_cases; idx++)
-		if (write(STDOUT_FILENO, samples__of(&samples, idx), size) != (ssize_t)size)
-			_exit(EXIT_FAILURE);
+	preempted = samples.preempted;
+	write_doubles(&preempted, 1);
+	for (idx = 0; idx < r.nr_cases; idx++)
+		write_doubles(samples__of(&samples, idx), samples.nr_loads);
+	write_doubles(samples.reference, samples.nr_loads);
 	_exit(EXIT_SUCCESS);
 }

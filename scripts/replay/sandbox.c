@@ -15,8 +15,8 @@
 #define MEMORY_LIMIT (1UL << 30)
 
 static const int allowed[] = {
-	SCMP_SYS(brk),	  SCMP_SYS(clock_gettime), SCMP_SYS(exit_group),
-	SCMP_SYS(getcpu), SCMP_SYS(mprotect),	   SCMP_SYS(munmap),
+	SCMP_SYS(brk),	    SCMP_SYS(clock_gettime), SCMP_SYS(exit_group), SCMP_SYS(getcpu),
+	SCMP_SYS(mprotect), SCMP_SYS(munmap),	     SCMP_SYS(getrusage),
 };
 
 /* Allowed when one argument has one value. */
@@ -70,7 +70,7 @@ static int install_filter(void)
 	return err;
 }
 
-int sandbox__enter(unsigned int cpu_seconds)
+int sandbox__enter(unsigned int cpu_seconds, size_t code_size)
 {
 	int err;
 
@@ -80,7 +80,7 @@ int sandbox__enter(unsigned int cpu_seconds)
 	err = limit(RLIMIT_CPU, cpu_seconds);
 	err = err ?: limit(RLIMIT_NOFILE, 0);
 #ifndef __SANITIZE_ADDRESS__ /* its shadow is larger than any limit */
-	err = err ?: limit(RLIMIT_AS, MEMORY_LIMIT);
+	err = err ?: limit(RLIMIT_AS, MEMORY_LIMIT + code_size);
 #endif
 	return err ?: install_filter();
 }

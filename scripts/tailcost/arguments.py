@@ -4,6 +4,7 @@
 import argparse
 import math
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
 from tailcost.project import VERSION
@@ -43,6 +44,66 @@ exit status: 1 if any row says slower.""",
     "report": """\
 examples:
   tailcost report -o report.html results""",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of one command: a field for each, under its long name."""
+
+    command: str
+
+
+@dataclass(frozen=True)
+class ShowOptions(Options):
+    results: list[Path]
+    summary: bool
+    csv: bool
+    benchstat: bool
+
+
+@dataclass(frozen=True)
+class JitOptions(Options):
+    a: Path
+    b: Path | None
+    unified: bool
+    key: str | None
+    graph: str
+
+
+@dataclass(frozen=True)
+class ReplayOptions(Options):
+    results: list[Path]
+    csv: bool
+    budget: float | None
+
+
+@dataclass(frozen=True)
+class CompareOptions(Options):
+    a: Path
+    b: Path
+    csv: bool
+    budget: float | None
+    all: bool
+    threshold: float
+    no_replay: bool
+    any_order: bool
+    pps: float | None
+    calls: int | None
+
+
+@dataclass(frozen=True)
+class ReportOptions(Options):
+    results: list[Path]
+    output: Path
+
+
+OPTIONS: dict[str, type[Options]] = {
+    "show": ShowOptions,
+    "jit": JitOptions,
+    "replay": ReplayOptions,
+    "compare": CompareOptions,
+    "report": ReportOptions,
 }
 
 
@@ -96,6 +157,7 @@ def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     add("b", type=Path, metavar="B", nargs="?")
     add("-u", "--unified", action="store_true", help="a unified diff, not side by side")
     add("--key", type=str.lower, choices=("static", "dynamic"), help="default: both")
+    add("--graph", default="", metavar="TEXT", help="only the graphs with this in their names")
 
     add = commands["compare"].add_argument
     add("a", type=Path, metavar="A")
@@ -110,7 +172,7 @@ def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     commands["report"].add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
 
 
-def parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> Options:
     style = argparse.RawDescriptionHelpFormatter
     parser = argparse.ArgumentParser(
         prog="tailcost",
@@ -137,4 +199,4 @@ def parse(argv: list[str]) -> argparse.Namespace:
     args = parser.parse_args(argv)
     if args.command == "compare" and args.calls and not args.pps:
         commands["compare"].error("--calls needs --pps")
-    return args
+    return OPTIONS[args.command](**vars(args))

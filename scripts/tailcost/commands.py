@@ -1,14 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """One function for each command. Each returns the exit status."""
 
-from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from tailcost import compare, jit, output, replay, results, show, summary
-from tailcost.compare import tables
+from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
+from tailcost.compare import sampling, tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
 from tailcost.results import subject
-from tailcost.results.figures import KEYS
+from tailcost.results.case import KEYS
 from tailcost.results.subject import Subject
 
 
@@ -16,63 +18,72 @@ def _subjects(*paths: Path) -> list[Subject]:
     return subject.group(results.read(paths))
 
 
-def show_command(args: Namespace) -> int:
-    if not args.summary:
-        printer = (
-            show.as_csv if args.csv else show.as_benchstat if args.benchstat else show.as_tables
-        )
-        printer(results.read(args.results))
-    elif not summary.print_summary(_subjects(*args.results)):
+def _pairs(a: Path, b: Path) -> list[tuple[Subject, Subject]]:
+    pairs = compare.pair_up(_subjects(a), _subjects(b))
+    for pair in pairs:
+        subject.tell_apart(pair)
+    return pairs
+
+
+def show_command(options: ShowOptions) -> int:
+    if options.csv:
+        show.as_csv(results.read(options.results))
+    elif options.benchstat:
+        show.as_benchstat(results.read(options.results))
+    elif not options.summary:
+        show.as_tables(results.read(options.results))
+    elif not summary.print_summary(_subjects(*options.results)):
         raise TailcostError("these results hold no figure of tailcall_cost.")
     return 0
 
 
-def jit_command(args: Namespace) -> int:
-    keys = [args.key] if args.key else KEYS
+def jit_command(options: JitOptions) -> int:
+    keys = [options.key] if options.key else KEYS
     found = []
-    if args.b:
-        for a, b in compare.pair_up(_subjects(args.a), _subjects(args.b)):
-            found.append(jit.print_diff(a, b, keys, unified=args.unified))
+    if options.b:
+        for a, b in _pairs(options.a, options.b):
+            found.append(jit.print_diff(a, b, keys, unified=options.unified, part=options.graph))
     else:
-        for each in _subjects(args.a):
+        for each in _subjects(options.a):
             if found:
                 output.line()
-            found.append(jit.print_hop(each, keys))
+            found.append(jit.print_hop(each, keys, options.graph))
     return 0 if all(found) else EXIT_UNUSABLE
 
 
-def replay_command(args: Namespace) -> int:
-    subjects = _subjects(*args.results)
-    replays = replay.measure(subjects, args.budget or replay.default_budget(subjects))
+def replay_command(options: ReplayOptions) -> int:
+    subjects = _subjects(*options.results)
+    replays = replay.measure(subjects, options.budget or replay.default_budget(subjects))
     timed = [each for each in replays if each.samples]
-    if args.csv:
+    if options.csv:
         show.as_csv(each.as_run() for each in timed)
     else:
         summary.print_summary([each.as_subject() for each in timed])
     for each in replays:
-        for text in each.refusals + each.notes:
+        for text in each.refusals + each.remarks:
             warn(f"{each.subject.runs[0].path}: {text}")
     return EXIT_UNUSABLE if any(each.refusals for each in replays) else 0
 
 
-def _compare_pair(a: Subject, b: Subject, args: Namespace) -> compare.Comparison:
-    rules = compare.Rules(args.threshold, args.all, args.any_order)
-    replays = []
-    needs_replay = compare.native_obstacle(a, b, rules) is not None
-    if needs_replay and a.captures and b.captures and not args.no_replay:
-        lengths = replay.ALL_LENGTHS if args.all else replay.SUMMARY_LENGTHS
-        replays = replay.measure([a, b], args.budget or replay.COMPARISON_BUDGET, lengths)
-    for each in replays:
+def _compare_pair(a: Subject, b: Subject, options: CompareOptions) -> compare.Comparison:
+    rules = compare.Rules(options.threshold, options.all, options.any_order)
+    shared = a.graphs.keys() & b.graphs.keys()
+    if options.no_replay or not shared or compare.native_obstacle(a, b, rules) is None:
+        return compare.compare(a, b, [], rules)
+
+    old, new = replay.prepare([a, b], lambda graph: graph.name in shared)
+    for each in (old, new):
         if each.broken:
             raise TailcostError(f"{each.subject.runs[0].path}: {' '.join(each.refusals)}")
-    return compare.compare(a, b, replays, rules)
+    lengths = replay.ALL_LENGTHS if options.all else replay.SUMMARY_LENGTHS
+    sampling.until_decided([(old, new)], rules, options.budget or replay.COMPARISON_BUDGET, lengths)
+    return compare.compare(a, b, [old, new], rules)
 
 
-def compare_command(args: Namespace) -> int:
-    pairs = compare.pair_up(_subjects(args.a), _subjects(args.b))
-    comparisons = [_compare_pair(a, b, args) for a, b in pairs]
-    load = tables.Load(args.pps, args.calls or 4) if args.pps else None
-    if args.csv:
+def compare_command(options: CompareOptions) -> int:
+    comparisons = [_compare_pair(a, b, options) for a, b in _pairs(options.a, options.b)]
+    load = tables.Load(options.pps, options.calls or 4) if options.pps else None
+    if options.csv:
         tables.print_csv(comparisons, load)
         for text in (text for each in comparisons for text in each.remarks):
             warn(text)
@@ -85,14 +96,17 @@ def compare_command(args: Namespace) -> int:
     return EXIT_SLOWER if any(each.slower for each in comparisons) else 0
 
 
-def report_command(args: Namespace) -> int:
+def report_command(options: ReportOptions) -> int:
     from tailcost import report  # only this command needs Plotly
 
-    report.write(_subjects(*args.results), args.output)
+    subjects = _subjects(*options.results)
+    report.write(subjects, options.output)
+    size = f", {options.output.stat().st_size / 1e6:.1f} MB" if options.output.is_file() else ""
+    warn(f"wrote {options.output}{size}, on {len(subjects)} kernels or set-ups.")
     return 0
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[[Any], int]] = {
     "show": show_command,
     "jit": jit_command,
     "replay": replay_command,

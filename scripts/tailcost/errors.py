@@ -27,6 +27,9 @@ def warn(message: str) -> None:
 
 def status_of(command: Callable[[], int], complain: Callable[[str], None], on_error: int) -> int:
     """Python itself would end a crash with status 1, which here is a verdict."""
+    if sys.stdout is None:
+        complain("standard output is closed. To discard it, use > /dev/null.")
+        return on_error
     try:
         status = command()
         sys.stdout.flush()

@@ -4,6 +4,7 @@
 import csv
 import io
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 
 from rich.console import Console
@@ -13,11 +14,25 @@ from rich.text import Text
 from tailcost.errors import printable
 from tailcost.stats import Interval
 
+WIDTH = 72  # of a line in a mail
+
 Cell = str | float | None
 
 
 def line(text: str = "") -> None:
     print(printable(text))
+
+
+def paragraph(text: str, indent: str = "") -> None:
+    """Wrapped for a mail. The indent is that of the lines after the first."""
+    lines = textwrap.wrap(
+        printable(text),
+        WIDTH,
+        subsequent_indent=indent,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    print("\n".join(lines))
 
 
 def number(value: float, *, exact: bool = False) -> str:
@@ -28,25 +43,37 @@ def interval(bounds: Interval | None) -> str:
     return f"[{number(bounds[0])}, {number(bounds[1])}]" if bounds else ""
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """Plain and never wrapped, so that it survives pasting. ">name" aligns to the right."""
+def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], gap: int) -> list[str]:
     columns = [
         Column(Text(printable(h.removeprefix(">"))), justify="right" if h[:1] == ">" else "left")
         for h in headings
     ]
-    grid = Table(*columns, box=None, pad_edge=False, show_header=any(headings))
+    grid = Table(*columns, box=None, padding=(0, gap, 0, 0), show_header=any(headings))
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     text = io.StringIO()
     Console(file=text, width=10_000, color_system=None).print(grid)
-    for row_text in text.getvalue().splitlines():
-        print((indent + row_text).rstrip())
+    return [line.rstrip() for line in text.getvalue().splitlines()]
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
+    """Plain and never wrapped, so that it survives pasting. ">name" aligns to the right.
+
+    The columns move closer where that makes the table fit a mail.
+    """
+    cells = list(rows)
+    lines = _grid(headings, cells, 2)
+    if 0 < len(indent) + max(map(len, lines), default=0) - WIDTH < len(headings) + 3:
+        lines = _grid(headings, cells, 1)
+    for text in lines:
+        print((indent + text).rstrip())
 
 
 def _csv_cell(cell: Cell) -> str:
     """A spreadsheet runs text that starts like a formula."""
     if isinstance(cell, str):
-        return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + printable(cell)
+        is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{printable(cell)}" if is_formula else printable(cell)
     return "" if cell is None else f"{round(cell, 4) + 0:.15g}"
 
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 
 from tailcost import output
-from tailcost.results import Run, figures
+from tailcost.results import Run, figures, steadiness, subject
 from tailcost.results.figures import Figure
-from tailcost.results.records import Capture, Histogram, Note, Samples, Skip
+from tailcost.results.records import Histogram, Note, Samples, Skip
 
 CSV_COLUMNS = "kernel,test,case,jump,source,value,low,high,unit,n,prog_type,label,cpu,file"
 BAR_WIDTH = 40
@@ -16,10 +16,13 @@ BAR_WIDTH = 40
 
 def _print_facts(run: Run) -> None:
     facts = run.facts
-    kind = facts.generation if facts.clock == "real" else "emulated"
+    emulated = "" if facts.clock == "real" else ", emulated"
     lines = {
         "Kernel:": ", ".join(filter(None, (run.name, facts.origin))),
-        "CPU:": ", ".join(filter(None, (run.cpu("native"), kind))),
+        "CPU:": f"{facts.processor}{emulated}",
+        "Clock:": "" if facts.arch == "x86_64" else "unverified: it may be an emulator's",
+        "Options:": " ".join(subject.boot_options(facts)),
+        "Settings:": ", ".join(subject.unusual_settings(facts)),
         "Spectre v2:": facts.mitigations.get("spectre_v2", ""),
         "BPF stats:": "on, which adds two clock reads to each run" if facts.bpf_stats else "",
         "Run:": f"{facts.date}, in {run.path}",
@@ -30,11 +33,11 @@ def _print_facts(run: Run) -> None:
 def _cells(figure: Figure) -> list[str]:
     value = output.number(figure.value, exact=figure.is_count)
     spread = ["exact", ""] if figure.is_count else [output.interval(figure.interval), str(figure.n)]
-    return [figure.row.case, figure.jump, value, figure.row.unit, *spread]
+    return [figure.row.case, figure.jump, value, figure.row.unit, *spread, figure.caveat]
 
 
 def _print_histogram(histogram: Histogram, run: Run) -> None:
-    origin = figures.provenance(histogram.source, run.cpu(histogram.source))
+    origin = figures.provenance(histogram.source, str(run.processor(histogram.source)))
     output.line()
     output.line(f"{histogram.test}: {histogram.case} ({origin})")
     tallest = max(histogram.counts, default=0)
@@ -51,9 +54,8 @@ def remarks(run: Run) -> list[str]:
     """What a reader of the figures has to know."""
     found = [f"{note.test}: {note.text}" for note in run.all(Note)]
     found += [f"{skip.test}: skipped: {skip.reason}" for skip in run.all(Skip)]
-    found += [
-        f"the {c.key} key's jump is unknown: {c.reason}" for c in run.all(Capture) if c.reason
-    ]
+    found += [f"the jump is unknown: {graph.reason}" for graph in run.graphs if graph.reason]
+    found += steadiness.within(run)
     found += [f"{test} FAILED" for test in run.failures]
     if dropped := sum(samples.dropped for samples in run.all(Samples) if not samples.headline):
         found.append(f"batches that a signal interrupted, and that were dropped: {dropped}")
@@ -73,7 +75,7 @@ def as_tables(runs: Iterable[Run]) -> None:
         for title, members in itertools.groupby(found, section):
             output.line()
             output.line(title)
-            headings = "case", "jump", ">median", "unit", "95% interval", ">n"
+            headings = "case", "jump", ">median", "unit", "95% interval", ">n", ""
             output.table(headings, map(_cells, members), "  ")
         for histogram in run.all(Histogram):
             _print_histogram(histogram, run)
@@ -91,7 +93,7 @@ def as_csv(runs: Iterable[Run]) -> None:
             (
                 *(run.facts.kernel, f.row.test, f.row.case, f.jump, f.row.source),
                 *(f.value, *(f.interval or (None, None)), f.row.unit, f.n),
-                *(f.row.prog_type, run.facts.label, f.cpu, str(run.path)),
+                *(f.row.prog_type, run.facts.label, run.cpu(f.row.source), str(run.path)),
             )
             for f in figures.of_runs([run])
         )
@@ -102,7 +104,9 @@ def as_benchstat(runs: Iterable[Run]) -> None:
     config: dict[str, str] = {}
     for run in runs:
         for samples in run.all(Samples):
-            wanted = {"kernel": run.name, "cpu": run.cpu(samples.source), "source": samples.source}
+            name = " ".join([run.name, *subject.unusual_settings(run.facts)])
+            cpu = str(run.processor(samples.source))
+            wanted = {"kernel": name, "cpu": cpu, "source": samples.source}
             for key, value in wanted.items():
                 if config.get(key) != value:
                     output.line(f"{key}: {value}")

@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 import scipy  # loads a submodule on first use: stats takes a second, and only comparisons need it
-from numpy.typing import NDArray
 
 ALPHA = 0.05
-RESAMPLES = 999
+LEAST_STEP = 3  # ns
+STEP_MARGIN = 3  # points on each side, to show the slopes
 
 Values = Sequence[float]
 Interval = tuple[float, float]
@@ -63,19 +63,39 @@ def of_runs(medians: Values, resolution: float = 0) -> Estimate:
     return Estimate(mean, _at_least((mean - half, mean + half), mean, resolution))
 
 
-def _shift(a: NDArray[np.float64], b: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
-    return np.asarray(np.median(b, axis=axis) - np.median(a, axis=axis))
+def find_step(curve: Sequence[Estimate]) -> int | None:
+    """The point that a curve steps up to, as stats__find_step() in helpers/stats.c finds it."""
+
+    def slope(start: int, end: int) -> float:
+        return (curve[end].value - curve[start].value) / (end - start)
+
+    def is_step(at: int) -> bool:
+        below, above = curve[at - 1].interval, curve[at].interval
+        rise, before = slope(at - 1, at), slope(0, at - 1)
+        return bool(
+            below
+            and above
+            and above[0] - below[1] >= 2 * before
+            and rise > LEAST_STEP
+            and rise >= max(3 * before, 1.25 * slope(at, len(curve) - 1))
+            # One point that stands out is no step.
+            and min(slope(at - 2, at - 1), slope(at, at + 1)) >= -rise / 4
+        )
+
+    steps = filter(is_step, range(STEP_MARGIN, len(curve) - STEP_MARGIN))
+    return max(steps, key=lambda at: slope(at - 1, at), default=None)
 
 
 def paired(a: Values, b: Values) -> Difference:
-    """For sides that took turns in every load: Wilcoxon's test, and a bootstrap of the medians."""
-    medians = statistics.median(a), statistics.median(b)
-    if list(a) == list(b):
-        return Difference(*medians, (0, 0))
-    low, high = scipy.stats.bootstrap(
-        (a, b), _shift, paired=True, n_resamples=RESAMPLES, method="percentile", rng=0
-    ).confidence_interval
-    return Difference(*medians, (float(low), float(high)), float(scipy.stats.wilcoxon(a, b).pvalue))
+    """For sides that took turns in every sample: the median of their differences, by the sign test.
+
+    B is given as A and that median, so that drift which both saw does not show as a change.
+    """
+    shifts = [new - old for old, new in zip(a, b, strict=True)]
+    shift, base = of_loads(shifts), statistics.median(a)
+    rises, falls = sum(each > 0 for each in shifts), sum(each < 0 for each in shifts)
+    p = 2 * float(scipy.special.bdtr(min(rises, falls), rises + falls, 0.5))
+    return Difference(base, base + shift.value, shift.interval, min(p, 1))
 
 
 def unpaired(a: Values, b: Values, resolution: float = 0) -> Difference:

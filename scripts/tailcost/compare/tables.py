@@ -2,11 +2,11 @@
 """Prints a comparison: as a table for a commit message, or as CSV."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tailcost import output
-from tailcost.compare import Change, Comparison
+from tailcost.compare.changes import Change, Comparison
 from tailcost.output import Cell
 from tailcost.results import figures
 
@@ -24,7 +24,7 @@ class Load:
 
     def cores(self, change: Change) -> float | None:
         row, difference = change.row, change.difference
-        if row.unit != "ns" or "per_call" not in row.case:
+        if row.unit != "ns" or not change.per_call:
             return None
         return (difference.b - difference.a) * self.calls * self.pps / 1e9
 
@@ -33,7 +33,7 @@ def _bounds(change: Change) -> list[float | None]:
     return [change.percent_of(shift) for shift in change.difference.interval or ()] or [None, None]
 
 
-def _percent(value: float | None) -> str:
+def percent(value: float | None) -> str:
     return "?" if value is None else f"{value:+.{int(abs(value) < 100)}f}%"
 
 
@@ -41,52 +41,71 @@ def _cells(change: Change, load: Load | None) -> list[str]:
     difference, exact = change.difference, change.row.source == "insns"
     unchanged = difference.a == difference.b if exact else change.verdict == "same"
     low, high = _bounds(change)
+    interval = "" if low is None else f"[{percent(low)}, {percent(high)}]"
     cells = [
         change.row.case,
         *(output.number(value, exact=exact) for value in (difference.a, difference.b)),
-        "~" if unchanged else _percent(change.percent),
-        "" if low is None else f"[{_percent(low)}, {_percent(high)}]",
+        "~" if unchanged else percent(change.percent),
+        "same code" if change.same_code else interval,
         change.verdict,
     ]
     if load:
         cores, certain = load.cores(change), change.verdict in {"faster", "slower"}
-        cells.append("" if cores is None else f"{cores:+.2f}" if certain else "~")
-    return cells
+        if cores is None:
+            cells.append("")
+        else:
+            cells.append(f"{cores:+.2f}" if certain else "~")
+    return [*cells, change.caveat]
 
 
-def _title(comparison: Comparison, change: Change) -> str:
-    row = change.row
-    cpus = dict.fromkeys(side.cpu("native") for side in (comparison.a, comparison.b))
+def _title(comparison: Comparison, changes: Sequence[Change]) -> str:
+    row = changes[0].row
+    cpus = dict.fromkeys(str(side.processor("native")) for side in (comparison.a, comparison.b))
     cpu = comparison.replay_cpu if row.source == "replay" else " and ".join(cpus)
     unit = "" if row.source == "insns" else f"{row.unit}, "
-    details = filter(None, (unit + figures.provenance(row.source, cpu), change.n))
+    fewest = min((change.n for change in changes), key=lambda n: (len(n), n))
+    n = fewest if all(change.n == fewest for change in changes) else f"at least {fewest}"
+    details = filter(None, (unit + figures.provenance(row.source, cpu), n))
     return f"{row.test} ({row.prog_type}): {', '.join(details)}"
 
 
 def print_sides(comparison: Comparison) -> None:
     for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
-        output.line(f"{letter}: {side.describe()}")
+        output.paragraph(f"{letter}: {side.describe()}", "   ")
         if jumps := [f"{key} key: {capture.jump}" for key, capture in side.captures.items()]:
             output.line(f"   {', '.join(jumps)}")
 
 
+def _print_sizes(comparison: Comparison) -> None:
+    rows = [(name, str(a), str(b), f"{b - a:+}") for name, a, b in comparison.sizes if a != b]
+    if rows:
+        output.line()
+        output.line("Bytes of machine code in one program, where they differ")
+        output.table(("graph", ">A", ">B", ">change"), rows, "  ")
+
+
 def print_table(comparison: Comparison, load: Load | None = None) -> None:
-    for title, group in itertools.groupby(comparison.changes, lambda c: _title(comparison, c)):
+    def section(change: Change) -> tuple[str, ...]:
+        return change.row.test, *change.row[2:]
+
+    for _, group in itertools.groupby(comparison.changes, section):
         changes = list(group)
         tested = any(change.difference.interval for change in changes)
-        headings = ["case", ">A", ">B", ">change", "95% interval" * tested, "verdict"]
+        headings = ["case", ">A", ">B", ">change", "95% interval" if tested else "", "verdict"]
+        headings += [">cores", ""] if load else [""]
         output.line()
-        output.line(title)
-        output.table(headings + [">cores"] * bool(load), (_cells(c, load) for c in changes), "  ")
+        output.paragraph(_title(comparison, changes))
+        output.table(headings, (_cells(change, load) for change in changes), "  ")
+    _print_sizes(comparison)
     remarks = list(comparison.remarks)
     if load:
         remarks.append(f"cores: at {load.pps:,.0f} packets/s and {load.calls} calls a packet.")
     for text in ["", *remarks] if remarks else []:
-        output.line(text)
+        output.paragraph(text)
 
 
 def print_csv(comparisons: Iterable[Comparison], load: Load | None = None) -> None:
-    output.write_csv([CSV_COLUMNS.split(",") + ["cores"] * bool(load)])
+    output.write_csv([CSV_COLUMNS.split(",") + (["cores"] if load else [])])
     for comparison in comparisons:
         for change in comparison.changes:
             row, difference = change.row, change.difference

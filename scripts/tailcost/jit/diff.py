@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Prints a hop, or the difference between two."""
+"""Prints the code of graphs, or how it differs between two kernels."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from tailcost import output
+from tailcost.jit.hop import in_order_of_interest
 from tailcost.jit.listing import Line, listing, why_missing
-from tailcost.results.figures import KEYS
+from tailcost.results.case import COST_TEST, KEYS
+from tailcost.results.graph import Graph
 from tailcost.results.subject import Subject
 
 CONTEXT = 2
@@ -56,41 +59,101 @@ def _print_unified(a: Sequence[Line], b: Sequence[Line]) -> None:
     output.table(("", ""), rows, " ")  # the indent keeps git am from taking this for a patch
 
 
-def print_hop(subject: Subject, keys: Sequence[str] = KEYS) -> bool:
-    """False if there was no code to print."""
+def heading(graph: Graph) -> str:
+    return f"{graph.key} key" if graph.test == COST_TEST else graph.title
+
+
+def _jumps(*graphs: Graph) -> str:
+    jumps = " -> ".join(dict.fromkeys(graph.jump for graph in graphs if graph.jump))
+    return f"{jumps} jump" if jumps else "no tail call"
+
+
+def _is_chosen(graph: Graph, keys: Sequence[str], part: str) -> bool:
+    return part in graph.name and (graph.key in keys or set(keys) == set(KEYS))
+
+
+def print_hop(subject: Subject, keys: Sequence[str] = KEYS, part: str = "") -> bool:
+    """The graphs with part in their names. False if there was no code to print."""
     output.line(subject.describe())
-    found = False
-    for key in keys:
-        capture = subject.captures.get(key)
+    graphs = [graph for graph in subject.graphs.values() if _is_chosen(graph, keys, part)]
+    for graph in graphs:
         output.line()
-        if capture and (lines := listing(capture)):
-            output.line(f"{key} key, {capture.jump} jump ({capture.prog_type})")
+        if lines := listing(graph):
+            output.line(f"{heading(graph)}, {_jumps(graph)} ({graph.prog_type})")
             output.table(("", ""), [(line.text, line.job) for line in lines])
-            found = True
         else:
-            output.line(f"{key} key: no code: {why_missing(capture)}.")
-    return found
+            output.line(f"{heading(graph)}: no code: {why_missing(graph)}.")
+    if not graphs:
+        output.line("No code: no test that keeps it ran, or none was chosen.")
+    return any(graph.has_code for graph in graphs)
 
 
-def print_diff(a: Subject, b: Subject, keys: Sequence[str] = KEYS, *, unified: bool) -> bool:
-    """False if no key had code on both sides."""
-    output.line(f"A{' (-)' * unified}: {a.describe()}")
-    output.line(f"B{' (+)' * unified}: {b.describe()}")
-    compared = False
-    for key in keys:
-        captures = {"A": a.captures.get(key), "B": b.captures.get(key)}
-        old, new = (listing(capture) for capture in captures.values())
-        output.line()
-        if not old or not new:
-            lacking = [side for side, lines in zip(captures, (old, new), strict=True) if not lines]
-            reasons = "; ".join(f"{side}: {why_missing(captures[side])}" for side in lacking)
-            output.line(f"{key} key: cannot compare, for want of code. {reasons}.")
+def _texts(lines: Sequence[Line]) -> list[str]:
+    return [line.text for line in lines]
+
+
+def first_difference(a: Graph, b: Graph) -> tuple[list[Line], list[Line]] | None:
+    """The listings of the first program that differs. Both graphs must have code."""
+    numbers = in_order_of_interest(a) if len(a.programs) == len(b.programs) else [None]
+    for number in numbers:
+        old, new = listing(a, number), listing(b, number)
+        if _texts(old) != _texts(new) or number is None:
+            return old, new
+    return None
+
+
+def _counterparts(a: Subject, b: Subject) -> list[tuple[Graph | None, Graph | None]]:
+    """A graph that has no twin of its program type is paired with one of the other."""
+    left, found = dict(b.graphs), []
+    twins = [(graph, left.pop(name, None)) for name, graph in a.graphs.items()]
+    for graph, twin in twins:
+        alike = (g for g in left.values() if (g.test, g.title) == (graph.test, graph.title))
+        cousin = None if twin else next(alike, None)
+        found.append((graph, left.pop(cousin.name) if cousin else twin))
+    return [*found, *((None, graph) for graph in left.values())]
+
+
+def print_diff(
+    a: Subject,
+    b: Subject,
+    keys: Sequence[str] = KEYS,
+    *,
+    unified: bool,
+    part: str = "",
+    most: int | None = None,
+) -> bool:
+    """Prints the first most diffs, and names the rest. False if no graph had code on both sides."""
+    signs = (" (-)", " (+)") if unified else ("", "")
+    output.paragraph(f"A{signs[0]}: {a.describe()}")
+    output.paragraph(f"B{signs[1]}: {b.describe()}")
+    compared, printed = False, 0
+    named: dict[str, list[str]] = defaultdict(list)
+    for old, new in _counterparts(a, b):
+        graph = old or new
+        if not graph or not _is_chosen(graph, keys, part):
+            continue
+        if not old or not new or not old.has_code or not new.has_code:
+            sides = {"A": old, "B": new}.items()
+            why = "; ".join(f"{s}: {why_missing(g)}" for s, g in sides if not g or not g.has_code)
+            named[f"For want of code ({why}), it cannot compare"].append(heading(graph))
             continue
         compared = True
-        jumps = " -> ".join(dict.fromkeys(c.jump for c in captures.values() if c))
-        if [line.text for line in old] == [line.text for line in new]:
-            output.line(f"{key} key, {jumps} jump: no difference.")
+        listings = first_difference(old, new)
+        if not listings and graph.test == COST_TEST:
+            output.line()
+            output.line(f"{heading(graph)}, {_jumps(old, new)}: no difference.")
+        elif not listings:
+            named["The code is the same"].append(heading(graph))
+        elif most is not None and printed >= most:
+            named["These differ too, as `tailcost jit A B` shows"].append(heading(graph))
         else:
-            output.line(f"{key} key, {jumps} jump:")
-            (_print_unified if unified else _print_side_by_side)(old, new)
+            printed += 1
+            output.line()
+            output.line(f"{heading(graph)}, {_jumps(old, new)}:")
+            (_print_unified if unified else _print_side_by_side)(*listings)
+    if not compared and not named:
+        named["For want of code, it cannot compare"].append("anything")
+    for text, names in named.items():
+        output.line()
+        output.paragraph(f"{text}: {', '.join(names)}.")
     return compared

@@ -5,53 +5,15 @@ Nothing here knows a kernel version. Code of a new shape keeps the jobs that can
 still be told, and has none for the rest.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
-from tailcost.jit import x86
-from tailcost.jit.x86 import Insn
-from tailcost.results.records import Capture, Code
-
-
-class Value(Enum):
-    CONTEXT = auto()  # the sk_buff or xdp_buff, or something that it leads to
-    MAP = auto()  # the struct bpf_array
-    PROG = auto()  # the struct bpf_prog in a slot
-    FUNC = auto()  # its code
-    STACK = auto()  # the frame, or the counter or the pointer to it that is kept there
-
-
-@dataclass(frozen=True)
-class Step:
-    insn: Insn
-    accesses: Value | None  # what its memory operand points into
-    uses: frozenset[Value]  # what the registers that it reads hold
-
-
-def _loaded(insn: Insn, accesses: Value | None) -> Value | None:
-    if accesses is Value.MAP:
-        return Value.PROG if insn.memory and insn.memory.index else None
-    return Value.FUNC if accesses is Value.PROG else accesses
-
-
-def trace(insns: Sequence[Insn]) -> Iterator[Step]:
-    """Follow values through the registers, in address order: a hop has no loops."""
-    holds: dict[str, Value] = {"rdi": Value.CONTEXT}
-    for insn in insns:
-        holds |= {"rbp": Value.STACK, "rsp": Value.STACK}
-        accesses = holds.get(insn.memory.base) if insn.memory else None
-        uses = frozenset(holds[register] for register in insn.reads if register in holds)
-        yield Step(insn, accesses, uses)
-        if insn.kernel_pointer:
-            result: Value | None = Value.MAP
-        elif insn.memory:
-            result = _loaded(insn, accesses)
-        else:
-            result = next(iter(uses)) if len(uses) == 1 else None
-        for register in insn.writes - {"rflags"}:
-            holds.pop(register, None)
-            holds |= {register: result} if result else {}
+from tailcost.jit import sites, x86
+from tailcost.jit.flow import Step as Step
+from tailcost.jit.flow import Value as Value
+from tailcost.jit.flow import trace as trace
+from tailcost.results.format1 import Capture, as_graph
+from tailcost.results.graph import Code, Function, Graph, Program
 
 
 def _job_in_call(step: Step, previous: str) -> str:
@@ -82,51 +44,103 @@ def _sets_argument(step: Step) -> bool:
     return bool(insn.writes & {"rsi", "rdx"}) and insn.operands != "edx, edx"
 
 
+def _saves_above_frame(step: Step) -> bool:
+    memory = step.insn.memory
+    return bool(memory and memory.base == "rbp" and memory.offset >= 0 and not step.insn.writes)
+
+
+def in_order_of_interest(graph: Graph) -> list[int]:
+    """The graph's programs. One from the middle of a chain shows most: it is called, and calls."""
+    called = {program for array in graph.arrays for program in array.slots.values()}
+    calling = {
+        number
+        for number, program in enumerate(graph.programs[:3])
+        if any(sites.emitted(function, graph) for function in program.functions)
+    }
+
+    def rank(number: int) -> tuple[bool, ...]:
+        alone = len(graph.programs[number].functions) == 1
+        return bool(calling) and number not in calling, number not in called, alone
+
+    return sorted(range(len(graph.programs)), key=rank)
+
+
 @dataclass(frozen=True)
 class Hop:
-    """A program from the middle of a chain: it is entered by a tail call, and makes one."""
+    """One function, with the tail call that it makes, if any."""
 
     image: Code
-    following: Code
+    following: Code | None  # the program that it jumps to directly
     steps: list[Step]
+    tail_entry: int | None = None  # the offset at which a tail call enters a program
 
     @classmethod
-    def of(cls, capture: Capture) -> "Hop | None":
-        if len(capture.images) < 3 or not capture.images[1].code:
-            return None
-        image, following = capture.images[1:3]
-        return cls(image, following, list(trace(x86.decode(image))))
-
-    @property
-    def tail_entry(self) -> int | None:
-        """The offset at which a tail call enters a program."""
-        for step in self.steps:
+    def of_function(cls, function: Function, graph: Graph) -> "Hop":
+        steps = list(trace(x86.decode(function)))
+        mains = [program.functions[0] for program in graph.programs if program.functions[0].addr]
+        for step in steps:
             insn = step.insn
-            if self.following.addr and insn.target in range(
-                self.following.start, self.following.end
-            ):
-                return (insn.target or 0) - self.following.start
             if insn.mnemonic == "add" and Value.FUNC in step.uses:
-                return insn.immediate
-        return None
+                return cls(function, None, steps, insn.immediate)
+            target = insn.target or 0
+            if insn.mnemonic == "jmp" and not function.start <= target < function.end:
+                for main in mains:
+                    if main.start <= target < main.end:
+                        return cls(function, main, steps, target - main.start)
+        return cls(function, None, steps)
+
+    @classmethod
+    def of_program(cls, program: Program, graph: Graph) -> list["Hop"]:
+        return [cls.of_function(function, graph) for function in program.functions]
+
+    @classmethod
+    def of(cls, code: Graph | Capture) -> "Hop | None":
+        """The main function of the program that shows most."""
+        graph = as_graph(code)
+        if not graph.has_code:
+            return None
+        return cls.of_program(graph.programs[in_order_of_interest(graph)[0]], graph)[0]
+
+    def _start_of_call(self) -> int:
+        """The instructions that set its arguments stand around the one that names the array."""
+        setting = [_sets_argument(step) for step in self.steps]
+        named = (i for i, step in enumerate(self.steps) if setting[i] and step.insn.kernel_pointer)
+        first = next(named, len(self.steps))
+        while 0 < first < len(self.steps) and setting[first - 1]:
+            first -= 1
+        return first
+
+    def _end_of_prologue(self, call: int) -> int:
+        pushes = [i for i, step in enumerate(self.steps[:call]) if step.insn.mnemonic == "push"]
+        end = max(pushes, default=-1) + 1
+        # Up to 5.1 it moves rbp, and goes on to store the registers and the counter.
+        if any(s.insn.operands.startswith("rbp, 0x") for s in self.steps[:call]):
+            stores = (i for i, step in enumerate(self.steps[:call]) if _saves_above_frame(step))
+            return max(stores, default=end) + 1
+        while end < call and self.steps[end].insn.writes & {"rsp", "rbp"}:
+            end += 1
+        return end
 
     def _fall_through(self, call: Sequence[Step]) -> int:
         """Where the program goes on if no call is made."""
         inside = range(self.image.start, self.image.end)
-        exits = [s.insn.target for s in call if s.insn.is_conditional and s.insn.target in inside]
+        exits = (s.insn.target for s in call if s.insn.is_conditional and s.insn.target in inside)
         jumps = (step.insn.end for step in call if step.insn.mnemonic == "jmp")
-        return max(filter(None, exits), default=next(jumps, self.image.end))
+        return next(filter(None, exits), next(jumps, self.image.end))
 
-    def jobs(self) -> list[str]:
-        """One for each step."""
-        first = next((i for i, step in enumerate(self.steps) if _sets_argument(step)), 0)
-        entry = self.image.start + (self.tail_entry or 0)
-        fall_through = self._fall_through(self.steps[first:])
+    def jobs(self, tail_entry: int | None = None) -> list[str]:
+        """One for each step. tail_entry stands in where the function does not show it."""
+        call = self._start_of_call()
+        prologue = self._end_of_prologue(call)
+        entry = self.tail_entry if tail_entry is None else tail_entry
+        fall_through = self._fall_through(self.steps[call:])
         jobs: list[str] = []
         for number, step in enumerate(self.steps):
-            if number < first:
-                entered = self.tail_entry is not None and step.insn.address >= entry
+            if number < prologue:
+                entered = entry is not None and step.insn.address >= self.image.start + entry
                 jobs.append("callee's prologue" if entered else "prologue")
+            elif number < call:
+                jobs.append("")
             elif step.insn.address >= fall_through:
                 jobs.append("no call")
             elif _sets_argument(step) and step.accesses is not Value.MAP:

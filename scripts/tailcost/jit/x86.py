@@ -2,15 +2,16 @@
 """Capstone's view of an instruction, cut down to what the other modules ask."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 import capstone
 
-from tailcost.results.records import Code
+from tailcost.results.graph import Code
 
 MASK = (1 << 64) - 1
 KERNEL_SPACE = 0xFF00 << 48
+BRANCHES = frozenset(("jump", "call", "branch_relative"))
 
 _LEGACY = {
     name: f"r{word}"
@@ -28,8 +29,7 @@ class Memory:
     size: int
 
 
-@dataclass(frozen=True)
-class Insn:
+class Insn(NamedTuple):
     address: int
     code: bytes
     mnemonic: str  # ".byte" where Capstone knows no instruction
@@ -46,7 +46,7 @@ class Insn:
 
     @property
     def is_branch(self) -> bool:
-        return bool(self.groups & {"jump", "call", "branch_relative"})
+        return not self.groups.isdisjoint(BRANCHES)
 
     @property
     def is_conditional(self) -> bool:
@@ -92,9 +92,33 @@ def _convert(raw: Any) -> Insn:
     return Insn(*basics, groups, reads, writes, memory, immediate)
 
 
+@lru_cache(maxsize=1 << 16)
+def _at_zero(code: bytes) -> Insn:
+    """Capstone's details are slow to get, and JIT output repeats itself."""
+    raw = next(_engine().disasm(code, 0))
+    return _convert(raw) if raw.size == len(code) else Insn(0, code, ".byte", "")
+
+
+@lru_cache(maxsize=4096)
+def _decode(start: int, text: str) -> tuple[Insn, ...]:
+    data, insns = bytes.fromhex(text), []
+    at = 0
+    for _, size, _, operands in _engine().disasm_lite(data, start):
+        _, code, mnemonic, _, groups, reads, writes, memory, immediate = _at_zero(
+            data[at : at + size]
+        )
+        if immediate is not None and not groups.isdisjoint(BRANCHES):
+            immediate = (immediate + start + at) & MASK
+        insns.append(
+            Insn(start + at, code, mnemonic, operands, groups, reads, writes, memory, immediate)
+        )
+        at += size
+    return tuple(insns)
+
+
 def decode(code: Code) -> list[Insn]:
     """Every byte is in one instruction."""
-    return [_convert(raw) for raw in _engine().disasm(bytes.fromhex(code.code), code.start)]
+    return list(_decode(code.start, code.code))
 
 
 def decode_thunk(thunk: Code) -> list[Insn]:

@@ -1,45 +1,89 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Times captured JIT output on this CPU, through the runner in scripts/replay."""
+"""Times captured JIT output on this CPU."""
 
+import dataclasses
 import platform
-import re
-import signal
-import subprocess
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tailcost import project
 from tailcost.errors import TailcostError
-from tailcost.replay import plan
+from tailcost.replay import caveats, plan, rivals, runner
+from tailcost.replay.pieces import Plan
+from tailcost.replay.runner import Times
 from tailcost.replay.vet import BrokenError, UnfaithfulError
-from tailcost.results import Run
-from tailcost.results.figures import COST_TEST
-from tailcost.results.records import Capture, End, Note, Record, ReplayFacts, Samples
+from tailcost.results import Run, steadiness
+from tailcost.results.cpu import Cpu
+from tailcost.results.graph import Figured, Graph
+from tailcost.results.records import End, Note, Record, Reference, ReplayFacts, Samples
 from tailcost.results.subject import Subject
 
 SUMMARIES = {"per_call": 33, "per_call_4": 4}
-ALL_LENGTHS = tuple(range(plan.NR_PROGS))
+ALL_LENGTHS = tuple(range(34))
 SUMMARY_LENGTHS = (0, *SUMMARIES.values())
 COMPARISON_BUDGET = 4  # seconds
-MAX_CHAINS = 200
-TRIAL_LIMIT = 2  # seconds; a trial takes milliseconds
-CANNOT_SET_UP = 3  # the runner's exit status
-
-DEATHS = {
-    -signal.SIGSYS: "it tried a system call",
-    -signal.SIGXCPU: "it does not end",
-    -signal.SIGKILL: "it does not end",
-}
+MAX_SUBJECTS = 100
+MAX_GRAPHS = 2000
+STRETCHES = 10  # into which the reference loop's times are gathered
 
 
-@dataclass
+@dataclass(eq=False)
+class Timed:
+    """A graph that may run, and its figures so far: one value for each process."""
+
+    graph: Graph
+    plan: Plan
+    values: dict[Figured, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def add(self, entries: Sequence[int], times: Times) -> None:
+        by_entry = dict(zip(entries, times, strict=True))
+        loads: dict[Figured, Times] = {
+            delta: (by_entry[delta.a] - by_entry[delta.b]) / delta.divisor
+            for delta in self.graph.deltas
+        }
+        loads |= {self.graph.entries[number]: by_entry[number] for number in entries}
+        medians = np.median(list(loads.values()), axis=1).round(4)
+        for figured, median in zip(loads, medians.tolist(), strict=True):
+            self.values[figured].append(median)
+
+    def entries(self, lengths: Collection[int]) -> list[int]:
+        """Those of these lengths, those that are no point on a curve, and what the deltas need."""
+        needed = {number for delta in self.graph.deltas for number in (delta.a, delta.b)}
+        return [
+            number
+            for number, entry in enumerate(self.graph.entries)
+            if number in needed or entry.length is None or entry.length in lengths
+        ]
+
+    def samples(self) -> list[Samples]:
+        graph = self.graph
+        return [
+            Samples(
+                test=graph.test,
+                case=graph.case_of(figured).name,
+                variant=figured.variant,
+                key=figured.key,
+                length=figured.length,
+                metric=figured.metric,
+                prog_type=graph.prog_type,
+                jump=None if getattr(figured, "makes_no_call", False) else graph.jump,
+                source="replay",
+                unit="ns",
+                resolution=0,
+                dropped=0,
+                headline=figured.headline,
+                values=list(values),
+            )
+            for figured, values in self.values.items()
+        ]
+
+
+@dataclass(eq=False)
 class Replay:
-    """What became of one subject. Equal indices in two subjects' samples are the same load."""
+    """What became of one subject. Equal indices in two subjects' samples are the same process."""
 
     subject: Subject
     facts: ReplayFacts
@@ -47,10 +91,22 @@ class Replay:
     notes: list[str] = field(default_factory=list)
     refusals: list[str] = field(default_factory=list)
     broken: bool = False
+    graphs: dict[str, Timed] = field(default_factory=dict)  # by name; none that was refused
+    reference: list[float] = field(default_factory=list)
+
+    @property
+    def remarks(self) -> list[str]:
+        return self.notes + steadiness.within(self.as_run())
 
     def records(self) -> list[Record]:
         notes = [Note("replay", text) for text in (*self.refusals, *self.notes)]
-        return [self.facts, *self.samples, *notes, End()]
+        return [self.facts, *self.samples, *self._reference(), *notes, End()]
+
+    def _reference(self) -> list[Reference]:
+        if not self.reference or min(self.reference) <= 0:
+            return []
+        stretches = np.array_split(self.reference, max(min(STRETCHES, len(self.reference) // 4), 1))
+        return [Reference("replay", [float(np.median(each)) for each in stretches])]
 
     def as_run(self) -> Run:
         first = self.subject.runs[0]
@@ -63,113 +119,102 @@ class Replay:
         run = Run(first.path, first.facts, [*counts, self.facts, *self.samples])
         return Subject(self.subject.name, [run])
 
-    def refuse(self, key: str, error: UnfaithfulError) -> None:
-        self.refusals.append(f"the {key} key's code was not replayed: {error}.")
+    def refuse(self, names: str, error: UnfaithfulError) -> None:
+        self.refusals.append(f"{names} not replayed: {error}.")
         self.broken |= isinstance(error, BrokenError)
 
-
-def _run(
-    chains: Sequence[plan.Chain], lengths: Sequence[int], budget: float, limit: float
-) -> NDArray[np.float64]:
-    """Nanoseconds by chain, length and load."""
-    arguments = [f"{budget:f}", str(round(limit)), str(len(chains)), *map(str, lengths)]
-    try:
-        done = subprocess.run(
-            [project.binary("replay"), *arguments],
-            input=b"".join(map(bytes, chains)),
-            capture_output=True,
-            env={},
-            timeout=4 * limit,
-            check=False,
-        )
-    except subprocess.TimeoutExpired:
-        raise BrokenError("it does not end") from None
-    message = done.stderr.decode(errors="replace").strip()[:200]
-    if done.returncode == CANNOT_SET_UP:
-        raise TailcostError(f"cannot replay here: {message}")
-    if done.returncode < 0:
-        fault = f"it faults ({signal.strsignal(-done.returncode)})"
-        raise BrokenError(DEATHS.get(done.returncode, fault))
-    if done.returncode or not done.stdout or len(done.stdout) % (8 * len(chains) * len(lengths)):
-        raise BrokenError(message or "it ended the runner")
-    return np.frombuffer(done.stdout).reshape(len(chains), len(lengths), -1)
-
-
-def _samples(capture: Capture, by_length: dict[int, NDArray[np.float64]]) -> list[Samples]:
-    def samples(case: str, values: NDArray[np.float64]) -> Samples:
-        return Samples(
-            test=COST_TEST,
-            case=f"{capture.key}/{case}",
-            prog_type=capture.prog_type,
-            jump=capture.jump,
-            source="replay",
-            unit="ns",
-            resolution=0,
-            dropped=0,
-            headline=case in SUMMARIES,
-            values=values.round(4).tolist(),
-        )
-
-    return [
-        *(samples(name, (by_length[n] - by_length[0]) / n) for name, n in SUMMARIES.items()),
-        *(samples(f"len{length:02}", values) for length, values in by_length.items()),
-    ]
+    def note(self, texts: Sequence[str]) -> None:
+        """Of several remarks on one topic, which is what precedes a colon, the last one stays."""
+        by_topic = {text.partition(":")[0]: text for text in (*self.notes, *texts)}
+        self.notes = list(by_topic.values())
 
 
 def _this_machine() -> ReplayFacts:
     if platform.machine() != "x86_64":
         raise TailcostError(f"replay runs x86-64 code, and this CPU is {platform.machine()}.")
-    cpuinfo = Path("/proc/cpuinfo").read_text()
-    model = re.search(r"^model name\s*: (.*)", cpuinfo, re.MULTILINE)
-    cpu = (model[1] if model else "an unknown CPU") + " (virtual)" * (" hypervisor" in cpuinfo)
-    return ReplayFacts(datetime.now(UTC).strftime("%FT%TZ"), cpu)
+    cpu = Cpu.of_this_machine()
+    return ReplayFacts(datetime.now(UTC).strftime("%FT%TZ"), cpu.name, cpu.family, cpu.model)
 
 
-def _bypass_is_disabled() -> bool:
-    """A container may impose this, and it changes what a store and a load of the counter cost."""
-    status = Path("/proc/self/status").read_text()
-    return bool(re.search(r"^Speculation_Store_Bypass:\s*thread.*mitigated", status, re.MULTILINE))
+def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], bool]) -> Replay:
+    replay = Replay(subject, facts)
+    graphs = subject.graphs
+    if not graphs:
+        replay.refusals.append("nothing to replay: no test that keeps its code ran.")
+        return replay
+    allocator = plan.allocator_of(graphs.values())
+    refused: dict[str, tuple[UnfaithfulError, list[str]]] = {}
+    for graph in filter(chosen, graphs.values()):
+        try:
+            if subject.facts.sysctls.get("bpf_jit_harden") == "2" and graph.arrays:
+                raise UnfaithfulError("bpf_jit_harden=2 hides the prog array's address in it")
+            ready, remarks = plan.prepare(graph, allocator)
+            runner.try_out(ready)
+        except UnfaithfulError as error:
+            refused.setdefault(str(error), (error, []))[1].append(graph.title)
+            continue
+        replay.graphs[graph.name] = Timed(graph, ready)
+        replay.note(remarks)
+    for cause, titles in refused.values():
+        replay.refuse(", ".join(titles), cause)
+    if replay.graphs:
+        replay.note(caveats.on_store_bypass() + caveats.on_mitigation(subject.facts))
+    return replay
 
 
-def _try_out(replay: Replay, capture: Capture) -> plan.Chain:
-    """Alone, so that a fault is laid at the right door."""
-    if replay.subject.facts.sysctls.get("bpf_jit_harden") == "2":
-        raise UnfaithfulError("bpf_jit_harden=2 hides the prog array's address in it")
-    chain, stand_ins = plan.prepare(capture)
-    _run([chain], ALL_LENGTHS, 0, TRIAL_LIMIT)
-    replay.notes += [f"{name} could not be read, so a stand-in was replayed." for name in stand_ins]
-    return chain
+def prepare(
+    subjects: Sequence[Subject], chosen: Callable[[Graph], bool] = lambda _: True
+) -> list[Replay]:
+    """Check each graph and run it once. One that must not be timed is refused, by name."""
+    if len(subjects) > MAX_SUBJECTS or sum(len(each.graphs) for each in subjects) > MAX_GRAPHS:
+        raise TailcostError(
+            f"replay takes at most {MAX_SUBJECTS} kernels and {MAX_GRAPHS} graphs at a time."
+        )
+    facts = _this_machine()
+    return [_prepare(subject, facts, chosen) for subject in subjects]
+
+
+def sample(
+    replays: Sequence[Replay],
+    budget: float,
+    lengths: Collection[int] = ALL_LENGTHS,
+    only: Collection[Timed] | None = None,
+) -> None:
+    """Add samples for about budget seconds, in which all the graphs take turns."""
+    graphs = [timed for each in replays for timed in each.graphs.values()]
+    graphs = [timed for timed in graphs if only is None or timed in only]
+    if not graphs:
+        return
+    entries = [timed.entries(lengths) or [0] for timed in graphs]
+    plans = [
+        dataclasses.replace(timed.plan, entries=[timed.plan.entries[n] for n in numbers])
+        for timed, numbers in zip(graphs, entries, strict=True)
+    ]
+    watch = rivals.Watch()
+    try:
+        processes = runner.sample(plans, budget)
+    except BrokenError as error:
+        raise TailcostError(f"the replayed code went wrong: {error}.") from error
+    disturbances = watch.remarks(sum(process.preempted for process in processes))
+    for process in processes:
+        for timed, numbers, times in zip(graphs, entries, process.by_plan, strict=True):
+            timed.add(numbers, times)
+
+    for replay in (each for each in replays if each.graphs):
+        replay.reference += [process.reference for process in processes]
+        replay.samples = [each for timed in replay.graphs.values() for each in timed.samples()]
+        for samples in replay.samples:
+            samples.caveat = caveats.on_figure(samples, replay.subject, replay.facts.processor)
+        replay.note(disturbances + caveats.explain(replay.samples))
 
 
 def measure(
     subjects: Sequence[Subject], budget: float, lengths: Sequence[int] = ALL_LENGTHS
 ) -> list[Replay]:
-    """All the subjects take turns in one run of about budget seconds."""
-    if sum(len(subject.captures) for subject in subjects) > MAX_CHAINS:
-        raise TailcostError(f"replay takes at most {MAX_CHAINS // 2} kernels at a time.")
-    facts = _this_machine()
-    replays = [Replay(subject, facts) for subject in subjects]
-    ready = []
-    for replay in replays:
-        if not replay.subject.captures:
-            replay.refusals.append("nothing to replay: tailcall_cost did not run.")
-        elif _bypass_is_disabled():
-            replay.notes.append("replayed with store bypass disabled, unlike kernel code.")
-        for key, capture in replay.subject.captures.items():
-            try:
-                ready.append((replay, capture, _try_out(replay, capture)))
-            except UnfaithfulError as error:
-                replay.refuse(key, error)
-    if ready:
-        limit = budget + 20 * TRIAL_LIMIT + len(ready)
-        try:
-            times = _run([chain for _, _, chain in ready], lengths, budget, limit)
-        except BrokenError as error:
-            raise TailcostError(f"the replayed code went wrong: {error}.") from error
-        for (replay, capture, _), by_length in zip(ready, times, strict=True):
-            replay.samples += _samples(capture, dict(zip(lengths, by_length, strict=True)))
+    replays = prepare(subjects)
+    sample(replays, budget, lengths)
     return replays
 
 
 def default_budget(subjects: Sequence[Subject]) -> float:
-    return 2 + 1.5 * len(subjects)
+    return 1.5 + 1.5 * len(subjects)

@@ -1,53 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Turns a capture into a chain that the replay runner can place anywhere."""
+"""Turns a graph into a plan that the runner can place anywhere."""
 
-import ctypes
+import itertools
 import math
 import re
-from collections.abc import Sequence
-from ctypes import c_uint8, c_uint32
+from collections.abc import Iterable, Iterator
 
-from tailcost.jit import x86
+from tailcost.jit import flow, x86
+from tailcost.jit.flow import Step
 from tailcost.jit.listing import why_missing
 from tailcost.jit.x86 import Insn
-from tailcost.replay import vet
+from tailcost.replay import stand_ins, vet
+from tailcost.replay.pieces import PAGE_SIZE, Allocator, Kind, Piece, Plan, Reloc
+from tailcost.replay.stand_ins import Pointer, StandIns
 from tailcost.replay.vet import BrokenError, UnfaithfulError
-from tailcost.results.records import Capture, Code
+from tailcost.results.format1 import Capture, as_graph
+from tailcost.results.graph import Code, Graph
 
-PAGE_SIZE = 4096
+MAX_CODE = 1 << 20  # bytes in one graph
+MAX_THUNKS = 16
 REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi")
-RETURN_THUNK = re.compile(r"return_thunk|safe_ret")
-
-# These mirror scripts/replay/chain.h.
-NR_PROGS = 34
-MAX_PIECES = NR_PROGS + 6
-MAX_CODE = 2048
-MAX_RELOCS = 8
-THE_MAP = MAX_PIECES
-
-
-class Reloc(ctypes.Structure):
-    _fields_ = tuple((name, c_uint32) for name in ("at", "piece", "offset"))
-
-
-class Piece(ctypes.Structure):
-    _fields_ = (
-        *((name, c_uint32) for name in ("len", "page_offset", "nr_relocs")),
-        ("relocs", Reloc * MAX_RELOCS),
-        ("code", c_uint8 * MAX_CODE),
-    )
-
-
-class Chain(ctypes.Structure):
-    _fields_ = (
-        *((name, c_uint32) for name in ("xdp", "packed", "align")),
-        *((name, c_uint32) for name in ("max_entries", "ptrs", "bpf_func", "nr_pieces")),
-        ("pieces", Piece * MAX_PIECES),
-    )
+RETURN_THUNK = re.compile(r"return_thunk|return_skl|safe_ret")
 
 
 def _stand_in(thunk: Code) -> Code:
-    """The usual form of a thunk whose bytes the guest would not show."""
+    """The usual form of a thunk whose bytes cannot be had, or cannot run here."""
     register = thunk.name.rpartition("_")[2]
     if RETURN_THUNK.search(thunk.name):
         return Code(thunk.addr, "c3", thunk.name)
@@ -60,99 +37,131 @@ def _stand_in(thunk: Code) -> Code:
     return Code(thunk.addr, jump if "_its_" in thunk.name else retpoline, thunk.name)
 
 
+def _runs_here(thunk: Code) -> bool:
+    """The return thunk of call depth tracking uses per-CPU data."""
+    try:
+        vet.check_instructions(x86.decode_thunk(thunk))
+    except UnfaithfulError:
+        return False
+    return True
+
+
 class Linker:
-    """The pieces are the programs, and then the thunks that they turn out to need."""
+    """The first pieces are the functions, and then the thunks that they turn out to need."""
 
-    def __init__(self, capture: Capture) -> None:
-        self.capture = capture
-        self.codes = list(capture.images)
-        self.insns = [x86.decode(image) for image in capture.images]
-        self.stand_ins: list[str] = []
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.codes: list[Code] = []
+        self.insns: list[list[Insn]] = []
+        self.places: dict[int, tuple[int, int]] = {}  # from an address to a piece and an offset
+        self.remarks: list[str] = []
+        self.nr_functions = len(graph.functions)
+        for function in graph.functions:
+            self._add(function, x86.decode(function))
 
-    def _add_thunk(self, thunk: Code) -> None:
-        if not thunk.code:
-            self.stand_ins.append(thunk.name)
+    def _add(self, code: Code, insns: list[Insn]) -> None:
+        vet.check_instructions(insns)
+        if code.addr:
+            self.places |= {i.address: (len(self.codes), i.address - code.start) for i in insns}
+        self.codes.append(code)
+        self.insns.append(insns)
+
+    def _add_thunk(self, thunk: Code, *, matters: bool) -> None:
+        if not thunk.code or (RETURN_THUNK.search(thunk.name) and not _runs_here(thunk)):
+            problem = "cannot run here" if thunk.code else "could not be read"
+            if matters:
+                self.remarks.append(f"{thunk.name} {problem}, so a stand-in was replayed.")
             thunk = _stand_in(thunk)
         insns = x86.decode_thunk(thunk)
-        self.codes.append(Code(thunk.addr, b"".join(i.code for i in insns).hex(), thunk.name))
-        self.insns.append(insns)
-        vet.check_instructions(insns)
+        self._add(Code(thunk.addr, b"".join(i.code for i in insns).hex(), thunk.name), insns)
 
-    def _find(self, branch: Insn, *, in_thunk: bool) -> tuple[int, int]:
+    def _follow(self, branch: Insn, *, in_thunk: bool) -> tuple[int, int]:
         """The piece that a branch leads to, and the offset in it."""
+        target = branch.target or 0
+        if len(branch.code) < 5:
+            raise BrokenError("it jumps outside its images")
+        if target in self.places:
+            return self.places[target]
         if branch.mnemonic == "call" and not in_thunk:
             raise UnfaithfulError("it calls a helper or another kernel function")
-        for number, code in enumerate(self.codes):
-            if code.addr and any(insn.address == branch.target for insn in self.insns[number]):
-                return number, (branch.target or 0) - code.start
-        thunk = self._thunk_at(branch)
-        if not thunk or len(self.codes) == MAX_PIECES:
-            if in_thunk or self.capture.jump == "unknown":
+        thunk = next((t for t in self.graph.thunks if t.addr and t.start == target), None)
+        if not thunk or len(self.codes) == self.nr_functions + MAX_THUNKS:
+            if in_thunk or self.graph.jump == "unknown":
                 raise UnfaithfulError("it jumps to kernel code that was not captured")
             raise BrokenError("it jumps outside its images")
-        self._add_thunk(thunk)
+        # Without subprograms a run returns once, which cancels in every difference.
+        returns_once = self.nr_functions == len(self.graph.programs)
+        is_exit = not in_thunk and RETURN_THUNK.search(thunk.name)
+        self._add_thunk(thunk, matters=not (is_exit and returns_once))
         return len(self.codes) - 1, 0
 
-    def _thunk_at(self, branch: Insn) -> Code | None:
-        return next((t for t in self.capture.thunks if t.addr and t.start == branch.target), None)
-
-    def _is_exit(self, branch: Insn) -> bool:
-        thunk = self._thunk_at(branch)
-        return bool(branch.mnemonic == "jmp" and thunk and RETURN_THUNK.search(thunk.name))
-
     def piece(self, number: int) -> Piece:
-        image, in_thunk = self.codes[number], number >= NR_PROGS
-        code, relocs = bytearray.fromhex(image.code), []
+        """With the branches that leave it resolved, and their kernel distances wiped."""
+        code, in_thunk = self.codes[number], number >= self.nr_functions
+        piece = Piece(Kind.THUNK if in_thunk else Kind.FUNCTION, bytearray.fromhex(code.code))
+        piece.place = code.start % PAGE_SIZE if in_thunk else 0
+        inside = range(code.start, code.end)
         for insn in self.insns[number]:
-            start, end = insn.address - image.start, insn.end - image.start
-            if insn.kernel_pointer:
-                relocs.append(Reloc(end - 8, THE_MAP, 0))
-            elif insn.target is None or insn.target in range(image.start, image.end):
-                continue
-            elif not in_thunk and self._is_exit(insn):
-                # It runs once a chain, so it cancels against len00 whatever its form.
-                code[start:end] = b"\xc3".ljust(end - start, b"\xcc")
-            elif len(insn.code) < 5:
-                raise BrokenError("it jumps outside its images")
-            else:
-                relocs.append(Reloc(end - 4, *self._find(insn, in_thunk=in_thunk)))
-        if len(relocs) > MAX_RELOCS:
-            raise UnfaithfulError(f"a program refers to more than {MAX_RELOCS} other places")
-        padded = (c_uint8 * MAX_CODE).from_buffer_copy(code.ljust(MAX_CODE, b"\xcc"))
-        return Piece(len(code), image.start % PAGE_SIZE, len(relocs), tuple(relocs), padded)
+            if insn.target is not None and insn.target not in inside:
+                at = insn.end - code.start - 4
+                target = self._follow(insn, in_thunk=in_thunk)
+                piece.relocs.append(Reloc(at, *target, absolute=False))
+                piece.code[at : at + 4] = bytes(4)
+        return piece
+
+    def steps(self, pointers: dict[int, Pointer]) -> Iterator[Step]:
+        """A subprogram starts with the arguments of the first call to it."""
+        kinds = {address: pointer.kind for address, pointer in pointers.items()}
+        for program in self.graph.programs:
+            on_entry = {program.functions[0].start: flow.ON_ENTRY}
+            for function in program.functions:
+                holds = on_entry.get(function.start, {})
+                for step in flow.trace(x86.decode(function), holds, kinds):
+                    if step.insn.mnemonic == "call":
+                        arguments = {r: v for r, v in step.holds.items() if r in flow.ARGUMENTS}
+                        on_entry.setdefault(step.insn.target or 0, arguments)
+                    yield step
+        for insns in self.insns[self.nr_functions :]:
+            yield from flow.trace(insns, {}, dict.fromkeys(kinds, flow.Value.KERNEL))
 
 
-def _check_shape(capture: Capture) -> None:
-    if not capture.images:
-        raise UnfaithfulError(why_missing(capture))
-    if len(capture.images) != NR_PROGS or not all(image.code for image in capture.images):
-        raise BrokenError(f"it does not hold {NR_PROGS} programs")
-    if max(len(code.code) // 2 for code in (*capture.images, *capture.thunks)) > MAX_CODE:
-        raise UnfaithfulError(f"a program is longer than {MAX_CODE} bytes, the limit for replay")
+def allocator_of(graphs: Iterable[Graph]) -> Allocator:
+    """From all of one boot's graphs, since a few addresses may agree by chance. 4.19 hides them."""
+    starts = [{f.start for f in graph.functions if f.addr} for graph in graphs]
+    packed = any(len({start // PAGE_SIZE for start in own}) < len(own) for own in starts)
+    every = set().union(*starts)
+    return Allocator(packed, math.gcd(64, *every) if every else 1)
 
 
-def _placement(images: Sequence[Code]) -> tuple[bool, int]:
-    """Whether programs share pages, as since 5.18, and their alignment. 4.19 hides both."""
-    starts = [image.start for image in images if image.addr]
-    packed = len({start // PAGE_SIZE for start in starts}) < len(starts)
-    return packed, math.gcd(64, *starts) if starts else 1
+def _check_shape(graph: Graph) -> None:
+    if not any(function.code for function in graph.functions):
+        raise UnfaithfulError(why_missing(graph))
+    if not graph.has_code or not graph.entries:
+        raise BrokenError("some of its programs are missing")
+    if sum(len(function.code) // 2 for function in graph.functions) > MAX_CODE:
+        raise UnfaithfulError(f"its code is over {MAX_CODE >> 20} MiB, the limit for replay")
 
 
-def prepare(capture: Capture) -> tuple[Chain, list[str]]:
-    """Also gives the thunks that needed a stand-in. Raises if the code must not be timed."""
-    _check_shape(capture)
-    linker = Linker(capture)
-    for insns in linker.insns:
-        vet.check_instructions(insns)
+def prepare(code: Graph | Capture, allocator: Allocator | None = None) -> tuple[Plan, list[str]]:
+    """Also gives remarks on the thunks that needed a stand-in. Raises if it must not be timed."""
+    graph = as_graph(code)
+    _check_shape(graph)
+    linker = Linker(graph)
     pieces: list[Piece] = []
     while len(pieces) < len(linker.codes):
         pieces.append(linker.piece(len(pieces)))
-    layout = vet.find_layout(linker.insns)
-    chain = Chain(
-        capture.prog_type == "xdp",
-        *_placement(capture.images),
-        *(layout.max_entries, layout.ptrs, layout.bpf_func),
-        len(pieces),
-        tuple(pieces),
-    )
-    return chain, linker.stand_ins
+
+    pointers = stand_ins.pointers(graph)
+    layout = vet.check_accesses(linker.steps(pointers), graph.context)
+    mains = [0, *itertools.accumulate(len(program.functions) for program in graph.programs)]
+    data = StandIns(graph, layout, pieces, mains)
+    for number, function in enumerate(graph.functions):
+        for insn in linker.insns[number]:
+            if (address := insn.kernel_pointer) and pointers[address].map:
+                at = insn.end - function.start - 8
+                place = data.place_of(pointers[address])
+                pieces[number].relocs.append(Reloc(at, *place, absolute=True))
+                pieces[number].code[at : at + 8] = bytes(8)
+
+    entries = [(mains[entry.program], entry.result) for entry in graph.entries]
+    return Plan(allocator or allocator_of([graph]), pieces, data.context(), entries), linker.remarks

@@ -1,13 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """Decides whether captured code may run here, and whether its time would mean anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tailcost.jit.hop import Step, Value, trace
+from tailcost.jit.flow import Step, Value, trace
 from tailcost.jit.x86 import Insn
+from tailcost.results.graph import ContextField
 
 MAX_OFFSET = 2048  # of a field in a stand-in structure
+PRIVILEGED = {"privilege", "iret"}
 SYSTEM_CALLS = {"syscall", "sysenter", "int", "int1", "into"}
 
 
@@ -23,9 +25,9 @@ class BrokenError(UnfaithfulError):
 class Layout:
     """Offsets in the kernel's structures, as the code names them."""
 
-    max_entries: int
-    ptrs: int
-    bpf_func: int
+    max_entries: int = 0
+    ptrs: int | None = None  # None if no site reads a slot, as a direct one does not
+    bpf_func: int = 0
 
 
 def _quote(insn: Insn) -> str:
@@ -43,7 +45,7 @@ def check_instructions(insns: Sequence[Insn]) -> None:
             raise BrokenError(f"it holds a system call, {_quote(insn)}")
         if insn.target is not None and insn.target in inside and insn.target not in starts:
             raise BrokenError("it jumps into the middle of an instruction")
-        if insn.groups & {"privilege", "iret"} or insn.mnemonic in {"ljmp", "lcall", "retf"}:
+        if not insn.groups.isdisjoint(PRIVILEGED) or insn.mnemonic in {"ljmp", "lcall", "retf"}:
             raise UnfaithfulError(f"{_quote(insn)} runs only in the kernel")
         if "call" in insn.groups and insn.target is None:
             raise UnfaithfulError(f"it calls a kernel function, in {_quote(insn)}")
@@ -69,17 +71,36 @@ def _field(step: Step) -> str:
     return name
 
 
-def find_layout(images: Sequence[Sequence[Insn]]) -> Layout:
-    if len({insn.kernel_pointer for insns in images for insn in insns} - {None}) > 1:
-        raise UnfaithfulError("it names kernel memory other than the prog array")
+def _check_context(step: Step, context: Sequence[ContextField]) -> None:
+    memory = step.insn.memory
+    assert memory
+    if not any(
+        field.offset <= memory.offset and memory.offset + memory.size <= field.offset + field.size
+        for field in context
+    ):
+        raise UnfaithfulError(
+            f"it uses a field of the context that has no stand-in, in {_quote(step.insn)}"
+        )
+
+
+def check_accesses(steps: Iterable[Step], context: Sequence[ContextField] | None) -> Layout:
+    """What these checks cannot follow is left to the sandbox, and to the proof of each run."""
     offsets: dict[str, int] = {}
-    for step in (step for insns in images for step in trace(insns)):
+    for step in steps:
         memory = step.insn.memory
-        if not memory or step.accesses in {Value.CONTEXT, Value.STACK}:
+        if not memory:
             continue
-        if offsets.setdefault(_field(step), memory.offset) != memory.offset:
+        if step.accesses is Value.CONTEXT and context is not None:
+            _check_context(step, context)
+        elif step.accesses in {Value.MAP, Value.PROG, Value.FUNC, Value.KERNEL} and (
+            offsets.setdefault(_field(step), memory.offset) != memory.offset
+        ):
             raise UnfaithfulError(
                 f"it uses kernel data that was not captured, in {_quote(step.insn)}"
             )
-    # A direct jump reads none of them.
-    return Layout(**{"max_entries": 0, "ptrs": 8, "bpf_func": 0} | offsets)
+    return Layout(**offsets)
+
+
+def find_layout(images: Sequence[Sequence[Insn]]) -> Layout:
+    """Of programs that have one function each, and name one prog array."""
+    return check_accesses((step for insns in images for step in trace(insns)), None)

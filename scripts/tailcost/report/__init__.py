@@ -9,7 +9,9 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
+from tailcost import results
 from tailcost.errors import TailcostError, printable
+from tailcost.files import write_atomically
 from tailcost.project import VERSION
 from tailcost.report import cost, diffs, experiments, overview
 from tailcost.results.subject import Subject
@@ -47,6 +49,6 @@ def render(subjects: Sequence[Subject]) -> str:
 
 
 def write(subjects: Sequence[Subject], path: Path) -> None:
-    if path.exists() and any(path.samefile(run.path) for each in subjects for run in each.runs):
+    if results.is_results_file(path):
         raise TailcostError(f"{path} is one of the results files. Give -o another name.")
-    path.write_text(render(subjects), encoding="utf-8")
+    write_atomically(path, render(subjects).encode(errors="replace"))

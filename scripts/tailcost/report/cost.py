@@ -5,42 +5,27 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import msgspec
-
 from tailcost import summary
 from tailcost.report import panels, plots
 from tailcost.report.panels import Panel, Plot, Section, Table
-from tailcost.results import Run, figures
-from tailcost.results.figures import COST_TEST, KEYS, ByCase, Figure
-from tailcost.results.records import Record, ReplayFacts, Samples
+from tailcost.results import figures
+from tailcost.results.case import COST_TEST, KEYS, PER_CALL_4
+from tailcost.results.figures import ByCase, Figure
 from tailcost.results.subject import Subject
 
-LENGTH = re.compile(r"(\w+)/len(\d\d)")
 MODE_LABEL = re.compile(r" \(retpoline \w+\)|, retpoline \w+(?=\))")
 MODES = {"retpoline": "with retpolines", "plain": "without retpolines"}
 
 Curves = Mapping[Subject, Mapping[int, Figure]]
 
 
-def _above_empty_chain(run: Run) -> Run:
-    """The loop's own cost differs between kernels, so it is taken off, load by load."""
-    chains = {
-        (samples.prog_type, samples.source, match[1], int(match[2])): samples
-        for samples in run.all(Samples)
-        if samples.test == COST_TEST and (match := LENGTH.fullmatch(samples.case))
-    }
-    records: list[Record] = [*run.all(ReplayFacts)]
-    for (prog_type, source, key, _), samples in chains.items():
-        empty = chains.get((prog_type, source, key, 0))
-        if empty and len(empty.values) == len(samples.values):
-            added = [a - b for a, b in zip(samples.values, empty.values, strict=True)]
-            records.append(msgspec.structs.replace(samples, values=added))
-    return Run(run.path, run.facts, records)
-
-
 def _curves(by_subject: Mapping[Subject, ByCase], key: str) -> Curves:
     curves = {
-        subject: {n: by_case[case] for n in range(100) if (case := f"{key}/len{n:02}") in by_case}
+        subject: {
+            length: figure
+            for figure in sorted(by_case.values(), key=lambda figure: figure.fields.length or 0)
+            if figure.fields.key == key and (length := figure.fields.length) is not None
+        }
         for subject, by_case in by_subject.items()
     }
     return {subject: points for subject, points in curves.items() if len(points) > 1}
@@ -84,6 +69,30 @@ def _plots(curves: Curves) -> tuple[Plot, Plot]:
     )
 
 
+def _other_hops(subjects: Sequence[Subject]) -> Section:
+    """Whatever a test times at both lengths of chain, so a new shape needs nothing here."""
+    section = Section(
+        "hops",
+        "Hops like those of real programs",
+        "One call from a program with a stack frame, with saved registers, with both and a read "
+        "of the packet, or from a subprogram. “calls” makes function calls, and no tail call.",
+    )
+
+    def hops(subject: Subject) -> list[Figure]:
+        found = [f for f in subject.figures if f.row.test != COST_TEST]
+        tests = {f.row.test for f in found if f.fields.metric == PER_CALL_4}
+        return [f for f in found if f.row.test in tests and f.fields.metric in summary.SUMMARIES]
+
+    for origin, by_subject in panels.by_origin((each, hops(each)) for each in subjects).items():
+        for subject, by_case in by_subject.items():
+            at = {(f.fields.hop, f.fields.metric): f for f in by_case.values()}
+            names = list(dict.fromkeys(hop for hop, _ in at))
+            groups = {m: [at.get((hop, m)) for hop in names] for m in summary.SUMMARIES}
+            plot = plots.bars(names, groups, f"{panels.unit(at.values())} a call")
+            section.panels.append(Panel(subject.name, origin.caption, plot, None, subject.name))
+    return section
+
+
 def sections(subjects: Sequence[Subject]) -> list[Section]:
     table = Section("cost", "One tail call", " ".join(summary.LEGEND.split()))
     for title, rows in summary.tables(subjects).items():
@@ -100,10 +109,13 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
         "Kernels, with and without retpolines",
         "The same figures at one length. The slider chooses it.",
     )
-    added = ((each, figures.of_runs(map(_above_empty_chain, each.runs))) for each in subjects)
+    added = (
+        (each, [figure for figure in figures.of_curves(each.runs) if figure.row.test == COST_TEST])
+        for each in subjects
+    )
     for origin, by_subject in panels.by_origin(added).items():
         for key in KEYS:
             if curves := _curves(by_subject, key):
                 for section, plot in zip((by_length, by_kernel), _plots(curves), strict=True):
                     section.panels.append(Panel(f"A {key} key", origin.caption, plot))
-    return [table, by_length, by_kernel]
+    return [table, by_length, by_kernel, _other_hops(subjects)]

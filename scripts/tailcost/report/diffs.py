@@ -8,21 +8,20 @@ from typing import Any
 from tailcost import jit
 from tailcost.errors import printable
 from tailcost.jit.listing import Line, listing, why_missing
-from tailcost.results.figures import KEYS
+from tailcost.results.graph import Graph
 from tailcost.results.subject import Subject
 
 
-def _for_key(subjects: Sequence[Subject], key: str) -> dict[str, Any]:
+def _for_graph(graphs: Sequence[Graph | None]) -> dict[str, Any]:
     """Kernels share a few shapes of code, so only those are diffed."""
     shapes: dict[tuple[Line, ...], int] = {}
     sides: list[dict[str, Any]] = []
-    for subject in subjects:
-        capture = subject.captures.get(key)
-        if capture and (lines := tuple(listing(capture))):
+    for graph in graphs:
+        if graph and (lines := tuple(listing(graph))):
             shape = shapes.setdefault(lines, len(shapes))
-            sides.append({"shape": shape, "jump": printable(capture.jump)})
+            sides.append({"shape": shape, "jump": printable(graph.jump or "no")})
         else:
-            sides.append({"missing": printable(why_missing(capture))})
+            sides.append({"missing": printable(why_missing(graph))})
     rows = {
         f"{shapes[a]},{shapes[b]}": [list(map(printable, pair.cells)) for pair in jit.pairs(a, b)]
         for a, b in itertools.product(shapes, repeat=2)
@@ -31,5 +30,8 @@ def _for_key(subjects: Sequence[Subject], key: str) -> dict[str, Any]:
 
 
 def between_all(subjects: Sequence[Subject]) -> dict[str, Any] | None:
-    keys = {key: found for key in KEYS if (found := _for_key(subjects, key))["rows"]}
+    by_title = [{graph.title: graph for graph in each.graphs.values()} for each in subjects]
+    titles = dict.fromkeys(title for own in by_title for title in own)
+    diffs = {printable(title): _for_graph([own.get(title) for own in by_title]) for title in titles}
+    keys = {title: found for title, found in diffs.items() if found["rows"]}
     return {"names": [printable(each.name) for each in subjects], "by_key": keys} if keys else None

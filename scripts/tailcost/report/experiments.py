@@ -52,7 +52,7 @@ def _histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
     groups = defaultdict(lambda: defaultdict(Counter))
     for run in subject.runs:
         for each in (each for each in run.all(Histogram) if each.test == test):
-            origin = Origin(each.prog_type, each.source, run.cpu(each.source))
+            origin = Origin(each.prog_type, each.source, str(run.processor(each.source)))
             bins = dict(zip(itertools.pairwise(each.edges), each.counts, strict=True))
             groups[each.case.split("/")[0], origin, each.unit][each.case] += Counter(bins)
     for (word, origin, unit), series in groups.items():

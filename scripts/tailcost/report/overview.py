@@ -4,11 +4,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tailcost import show
+from tailcost import show, summary
 from tailcost.report import panels
 from tailcost.report.panels import Table
 from tailcost.results.figures import COST_TEST, KEYS, Figure
-from tailcost.results.subject import Subject
+from tailcost.results.subject import Subject, unusual_settings
 
 SOURCES = {
     "native": "timed inside the kernel, on a real CPU.",
@@ -50,13 +50,12 @@ def sources(subjects: Sequence[Subject]) -> dict[str, str]:
 def _facts(subject: Subject) -> list[str]:
     facts = subject.facts
     remarks = dict.fromkeys(text for run in subject.runs for text in show.remarks(run))
-    stats = ["BPF stats were on, which adds two clock reads to each run"] * facts.bpf_stats
     return [
         subject.describe(),
-        subject.runs[0].cpu("native") + ("" if facts.clock == "real" else ", emulated"),
+        str(facts.processor) + ("" if facts.clock == "real" else ", emulated"),
         facts.mitigations.get("spectre_v2", ""),
         f"{len(subject.runs)}, from {min(run.facts.date for run in subject.runs)[:10]}",
-        " · ".join([*stats, *remarks]),
+        " · ".join([*unusual_settings(facts), *remarks, *summary.steps(subject)]),
     ]
 
 

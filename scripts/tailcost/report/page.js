@@ -53,7 +53,7 @@ function setUpDiff(section) {
     section.querySelector("#jit-verdict").textContent = fillDiff(
       section.querySelector("table"), names, byKey[key.value], a.selectedIndex, b.selectedIndex);
   };
-  key.value = "static" in byKey ? "static" : "dynamic";
+  key.value = "static" in byKey ? "static" : key.options[0].value;
   b.selectedIndex = names.length - 1;
   section.addEventListener("change", show);
   show();

@@ -1,7 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """Reads results files."""
 
+import hashlib
+import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +13,11 @@ from typing import TypeVar
 import msgspec
 
 from tailcost.errors import TailcostError, warn
+from tailcost.files import write_atomically
+from tailcost.results.case import COST_TEST
+from tailcost.results.cpu import Cpu
+from tailcost.results.format1 import Capture, as_graph
+from tailcost.results.graph import Graph
 from tailcost.results.records import (
     FORMAT,
     AnyRecord,
@@ -36,7 +44,15 @@ class Run:
     records: list[Record] = field(default_factory=list)
 
     def all(self, kind: type[R]) -> list[R]:
-        return [record for record in self.records if isinstance(record, kind)]
+        records = self.records
+        if kind is Capture:
+            chains = (graph for graph in self.all(Graph) if graph.test == COST_TEST)
+            records = [*records, *map(Capture.of, chains)]
+        return [record for record in records if isinstance(record, kind)]
+
+    @property
+    def graphs(self) -> list[Graph]:
+        return [as_graph(each) for each in self.records if isinstance(each, Graph | Capture)]
 
     @property
     def name(self) -> str:
@@ -46,11 +62,19 @@ class Run:
     def failures(self) -> list[str]:
         return [o.test for o in self.all(Outcome) if o.status == "FAIL" and not o.subtest]
 
-    def cpu(self, source: Source) -> str:
+    def processor(self, source: Source) -> Cpu:
         """The CPU that figures of this source were taken on."""
-        if source == "replay":
-            return next((facts.cpu for facts in self.all(ReplayFacts)), "an unknown CPU")
-        return self.facts.cpu + (" (virtual)" if self.facts.hypervisor else "")
+        if source != "replay":
+            return self.facts.processor
+        return next((facts.processor for facts in self.all(ReplayFacts)), Cpu("an unknown CPU"))
+
+    def cpu(self, source: Source) -> str:
+        return self.processor(source).name
+
+    def digest(self) -> bytes:
+        """The same for a copy, however it was saved, and whether or not a replay was added."""
+        own = itertools.takewhile(lambda record: not isinstance(record, End), self.records)
+        return hashlib.sha256(msgspec.msgpack.encode([self.facts, *own])).digest()
 
 
 class _Header(msgspec.Struct):
@@ -78,6 +102,8 @@ def _lines(path: Path) -> list[tuple[int, str]]:
         text = "" if too_large else file.read(MAX_SIZE + 1)
     if too_large or len(text) > MAX_SIZE:
         raise TailcostError(f"{path} is larger than {MAX_SIZE >> 20} MiB, the limit for results.")
+    # cat leaves each file's BOM in place.
+    text = re.sub('\n?\ufeff(?={"type")', "\n", text)
     return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
@@ -136,13 +162,26 @@ def files(paths: Iterable[Path]) -> list[Path]:
 
 
 def read(paths: Iterable[Path]) -> Iterator[Run]:
-    """Holds one file in memory at a time."""
+    """Holds one file in memory at a time. No run counts twice."""
+    seen: dict[bytes, Path] = {}
     for path in files(paths):
-        yield from read_file(path)
+        for run in read_file(path):
+            digest = run.digest()
+            if digest in seen:
+                warn(f"{path} repeats a run of {seen[digest]}, which counts once.")
+                continue
+            seen[digest] = path
+            yield run
+
+
+def is_results_file(path: Path) -> bool:
+    """By its start, so that a damaged one counts too."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(rb'\A\W*{[^\n]*"tool": ?"tailcost"', file.read(4096)))
 
 
 def append(path: Path, records: Iterable[Record]) -> None:
     """The file gets all of the records or none."""
-    aside = path.with_suffix(".partial")
-    aside.write_bytes(path.read_bytes() + msgspec.json.Encoder().encode_lines(records))
-    aside.replace(path)
+    write_atomically(path, path.read_bytes() + msgspec.json.Encoder().encode_lines(records))

@@ -25,6 +25,11 @@ class Case(Struct, frozen=True):
         return "/".join(filter(None, (self.variant, self.key, length, self.metric)))
 
     @property
+    def hop(self) -> str:
+        """What the figures of one chain have in common."""
+        return "/".join(filter(None, (self.variant, self.key))) or self.test
+
+    @property
     def is_per_call(self) -> bool:
         """Whether it is the share of one tail call."""
         return self.metric.partition("/")[0] in {PER_CALL, PER_CALL_4}

@@ -4,15 +4,18 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import msgspec
 
 from tailcost import stats
 from tailcost.results import Run
-from tailcost.results.records import Samples, Source
-
-COST_TEST = "tailcall_cost"
-KEYS = ("static", "dynamic")
+from tailcost.results.case import COST_TEST as COST_TEST
+from tailcost.results.case import KEYS as KEYS
+from tailcost.results.case import Case
+from tailcost.results.records import Record, ReplayFacts, Samples, Source
+from tailcost.results.steadiness import UNSTEADY
 
 
 class Row(NamedTuple):
@@ -37,7 +40,10 @@ class Figure:
     headline: bool
     value: float
     interval: stats.Interval | None
-    n: int  # loads, or runs if there were several
+    n: int  # loads, processes of replay, or runs if there were several
+    caveat: str = ""
+    span: stats.Interval | None = None  # the least and the most of runs that disagree
+    fields: Case = field(default_factory=lambda: Case("", ""))
 
     @property
     def is_count(self) -> bool:
@@ -47,8 +53,19 @@ class Figure:
 ByCase = dict[str, Figure]
 
 
+def _span(series: list[Samples]) -> stats.Interval | None:
+    """Runs disagree if their medians are far apart, and their own intervals do not meet."""
+    runs = sorted(
+        (stats.of_loads(samples.values, samples.resolution) for samples in series),
+        key=lambda estimate: estimate.value,
+    )
+    least, most = runs[0], runs[-1]
+    apart = least.interval and most.interval and least.interval[1] < most.interval[0]
+    return (least.value, most.value) if apart and most.value > least.value * UNSTEADY else None
+
+
 def _figure(series: list[Samples], cpu: str) -> Figure:
-    first = series[0]
+    first, span = series[0], None
     if first.source == "insns":
         counts = [value for samples in series for value in samples.values]
         estimate, n = stats.Estimate(min(counts), (min(counts), max(counts))), len(counts)
@@ -57,18 +74,47 @@ def _figure(series: list[Samples], cpu: str) -> Figure:
     else:
         medians = [statistics.median(samples.values) for samples in series]
         estimate, n = stats.of_runs(medians, first.resolution), len(series)
-    jump = first.jump or ""
-    return Figure(Row.of(first), jump, cpu, first.headline, estimate.value, estimate.interval, n)
+        span = _span(series)
+
+    case, interval = first.fields, estimate.interval
+    # A chain and its merged form may differ either way, but a hop or a run takes some time.
+    is_cost = case.key or min(min(samples.values) for samples in series) >= 0
+    if interval and is_cost and estimate.value >= 0:
+        interval = max(interval[0], 0), interval[1]
+    caveat = ", ".join(filter(None, (first.caveat, "unsteady" if span else "")))
+    row, jump = Row.of(first), first.jump or ""
+    return Figure(row, jump, cpu, first.headline, estimate.value, interval, n, caveat, span, case)
 
 
 def of_runs(runs: Iterable[Run]) -> list[Figure]:
     """The figures of one run, or of several runs of one subject."""
     series: dict[tuple[Row, str | None, str], list[Samples]] = defaultdict(list)
     for run in runs:
-        cpus = {source: run.cpu(source) for source in {s.source for s in run.all(Samples)}}
+        sources = {samples.source for samples in run.all(Samples)}
+        cpus = {source: str(run.processor(source)) for source in sources}
         for samples in run.all(Samples):
             series[Row.of(samples), samples.jump, cpus[samples.source]].append(samples)
     return [_figure(members, cpu) for (_, _, cpu), members in series.items()]
+
+
+def _above_empty_chain(run: Run) -> Run:
+    points = {
+        (samples.fields, samples.source): samples
+        for samples in run.all(Samples)
+        if samples.fields.length is not None and not samples.fields.metric
+    }
+    records: list[Record] = [*run.all(ReplayFacts)]
+    for (case, source), samples in points.items():
+        empty = points.get((msgspec.structs.replace(case, length=0), source))
+        if empty and len(empty.values) == len(samples.values):
+            added = [a - b for a, b in zip(samples.values, empty.values, strict=True)]
+            records.append(msgspec.structs.replace(samples, values=added))
+    return Run(run.path, run.facts, records)
+
+
+def of_curves(runs: Iterable[Run]) -> list[Figure]:
+    """What each length adds to a run with no call, load by load: the loop's own cost varies."""
+    return of_runs(map(_above_empty_chain, runs))
 
 
 def provenance(source: Source, cpu: str) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from tailcost.results.case import Case
+from tailcost.results.case import COST_TEST, Case
 from tailcost.results.fields import U32, Address, Hex, Record
 
 MAX_PROGRAMS = 4096
@@ -88,6 +88,7 @@ class Entry(Figured, frozen=True):
 
     program: U32
     result: U32  # the return value that proves that a run did its work
+    makes_no_call: bool = False
 
 
 class Delta(Figured, frozen=True):
@@ -134,6 +135,12 @@ class Graph(Record, tag="graph", kw_only=True):
         """Unique among the graphs of one run."""
         parts = "/".join(filter(None, (self.test, self.variant, self.key)))
         return f"{parts} ({self.prog_type})"
+
+    @property
+    def title(self) -> str:
+        """The shortest name that a reader needs."""
+        own = "/".join(filter(None, (self.variant, self.key)))
+        return own if self.variant or self.test == COST_TEST else f"{self.test}/{own}".rstrip("/")
 
     @property
     def functions(self) -> list[Function]:

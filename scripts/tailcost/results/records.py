@@ -5,16 +5,21 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from tailcost.results import format1
+from tailcost.results.case import Case
+from tailcost.results.cpu import Cpu
+from tailcost.results.fields import U32
 from tailcost.results.fields import Address as Address
 from tailcost.results.fields import Count as Count
 from tailcost.results.fields import Hex as Hex
 from tailcost.results.fields import Number as Number
 from tailcost.results.fields import Record as Record
 from tailcost.results.fields import Source as Source
+from tailcost.results.format1 import Capture as Capture
 from tailcost.results.graph import Code as Code
 from tailcost.results.graph import Graph
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Facts(Record, tag="run"):
@@ -37,11 +42,15 @@ class Facts(Record, tag="run"):
     sysctls: dict[str, str]
     cpu_family: str = ""
     cpu_model: str = ""
+    perfmon: bool = True
+
+    @property
+    def processor(self) -> Cpu:
+        return Cpu.named(self.cpu, self.cpu_family, self.cpu_model, virtual=bool(self.hypervisor))
 
     @property
     def generation(self) -> str:
-        """A hypervisor may give several generations of CPU one name."""
-        return f"family {self.cpu_family}, model {self.cpu_model}" if self.cpu_family else ""
+        return self.processor.generation
 
 
 class ReplayFacts(Record, tag="replay"):
@@ -49,11 +58,30 @@ class ReplayFacts(Record, tag="replay"):
 
     date: str
     cpu: str
+    cpu_family: str = ""
+    cpu_model: str = ""
+
+    @property
+    def processor(self) -> Cpu:
+        return Cpu(self.cpu, self.cpu_family, self.cpu_model)
 
 
-class Samples(Record, tag="samples"):
+class OfCase(Record, kw_only=True, omit_defaults=True):
+    """The fields of a record's Case. Where it has only a name, as in format 1, they follow."""
+
+    variant: str = ""
+    key: str = ""
+    length: U32 | None = None
+    metric: str = ""
+
+    def _case(self, test: str, prog_type: str, name: str) -> Case:
+        case = Case(test, prog_type, self.variant, self.key, self.length, self.metric)
+        return case if case.name == name else format1.parse_case(test, prog_type, name)
+
+
+class Samples(OfCase, tag="samples"):
     test: str
-    case: str
+    case: str  # its name
     prog_type: str
     jump: str | None
     source: Source
@@ -62,9 +90,14 @@ class Samples(Record, tag="samples"):
     dropped: Count
     headline: bool
     values: Annotated[list[Number], Meta(min_length=1)]
+    caveat: str = ""  # a few words that must stand beside the figure
+
+    @property
+    def fields(self) -> Case:
+        return self._case(self.test, self.prog_type, self.case)
 
 
-class Histogram(Record, tag="histogram"):
+class Histogram(OfCase, tag="histogram"):
     test: str
     case: str
     prog_type: str
@@ -77,15 +110,16 @@ class Histogram(Record, tag="histogram"):
         if len(self.edges) != len(self.counts) + 1:
             raise ValueError("a histogram needs one more edge than it has counts")
 
+    @property
+    def fields(self) -> Case:
+        return self._case(self.test, self.prog_type, self.case)
 
-class Capture(Record, tag="jit"):
-    test: str
-    key: str
-    prog_type: str
-    jump: str
-    reason: str | None
-    images: Annotated[list[Code], Meta(max_length=64)]
-    thunks: Annotated[list[Code], Meta(max_length=256)]
+
+class Reference(Record, tag="reference"):
+    """The ns that a fixed loop took, in each stretch of the time in which samples were taken."""
+
+    source: Source
+    values: Annotated[list[Annotated[float, Meta(gt=0, le=1e18)]], Meta(min_length=1)]
 
 
 class Note(Record, tag="note"):
@@ -129,6 +163,7 @@ AnyRecord = (
     | ReplayFacts
     | Samples
     | Histogram
+    | Reference
     | Graph
     | Capture
     | Note

@@ -2,11 +2,13 @@
 """Sorts runs by what they measured: one kernel, set up one way, on one machine."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tailcost.results import Run
+from tailcost.results.cpu import Cpu
 from tailcost.results.figures import Figure, of_runs
+from tailcost.results.graph import Graph
 from tailcost.results.records import Capture, Facts, Samples, Source
 
 
@@ -20,40 +22,84 @@ class Subject:
         return self.runs[0].facts
 
     @property
+    def graphs(self) -> dict[str, Graph]:
+        """By name. Two runs' graphs differ only in their addresses."""
+        return {graph.name: graph for run in self.runs for graph in run.graphs}
+
+    @property
     def captures(self) -> dict[str, Capture]:
-        """By key. Two runs' captures differ only in their addresses."""
+        """The graphs of tailcall_cost by key, as format 1 had them."""
         return {capture.key: capture for run in self.runs for capture in run.all(Capture)}
 
     @property
     def figures(self) -> list[Figure]:
         return of_runs(self.runs)
 
-    def cpu(self, source: Source) -> str:
+    def processor(self, source: Source) -> Cpu:
         having = (run for run in self.runs if any(s.source == source for s in run.all(Samples)))
-        return next(having, self.runs[0]).cpu(source)
+        return next(having, self.runs[0]).processor(source)
+
+    def cpu(self, source: Source) -> str:
+        return self.processor(source).name
 
     def describe(self) -> str:
         return ", ".join(filter(None, (self.name, self.facts.origin)))
 
 
-def _identity(run: Run) -> str:
-    facts = run.facts
-    kernel = facts.kernel, facts.build, facts.label, facts.origin
-    jit = [facts.sysctls.get(name) for name in ("bpf_jit_enable", "bpf_jit_harden")]
-    machine = facts.cpu, facts.generation, facts.clock, facts.mitigations, facts.bpf_stats
-    return repr((kernel, jit, machine))
+def boot_options(facts: Facts) -> list[str]:
+    """Less those that only say which boot this was."""
+    return [w for w in facts.cmdline.split() if not w.startswith(("BOOT_IMAGE=", "tailcost."))]
+
+
+def unusual_settings(facts: Facts) -> list[str]:
+    """Those that change what the JIT emits, or what a run costs."""
+    usual = {"bpf_jit_enable": "1", "bpf_jit_harden": "0"}
+    found = [f"{k}={v}" for k, v in facts.sysctls.items() if v != usual.get(k, v)]
+    if facts.bpf_stats:
+        found.append("BPF stats on")
+    if not facts.perfmon:
+        found.append("no CAP_PERFMON")
+    return found
+
+
+def _traits(facts: Facts) -> list[list[str]]:
+    """All that makes two runs of one name differ, with what says most to a reader first."""
+    return [
+        unusual_settings(facts),
+        [facts.origin],
+        [str(facts.processor), f"{facts.clock} clock"],
+        boot_options(facts),
+        [f"{name}: {text}" for name, text in sorted(facts.mitigations.items())],
+        [facts.build],
+    ]
+
+
+def tell_apart(subjects: Sequence[Subject]) -> None:
+    """Add to the names that subjects share what sets each apart."""
+    by_name: dict[str, list[Subject]] = defaultdict(list)
+    for subject in subjects:
+        by_name[subject.name].append(subject)
+    for alike in (alike for alike in by_name.values() if len(alike) > 1):
+        for kind in zip(*(_traits(subject.facts) for subject in alike), strict=True):
+            shared = set(kind[0]).intersection(*kind)
+            marks = [" ".join(trait for trait in own if trait not in shared) for own in kind]
+            if len(set(marks)) > 1:
+                for subject, mark in zip(alike, marks, strict=True):
+                    subject.name += f" [{mark}]" if mark else ""
+                tell_apart(alike)
+                break
 
 
 def group(runs: Iterable[Run]) -> list[Subject]:
     """No two subjects get one name."""
     groups: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
-        groups[_identity(run)].append(run)
+        groups[repr((run.name, _traits(run.facts)))].append(run)
     subjects = [Subject(members[0].name, members) for members in groups.values()]
-    for suffix in ("{path.stem}", "#{number}"):
-        names = [subject.name for subject in subjects]
-        for number, subject in enumerate(subjects, 1):
-            if names.count(subject.name) > 1:
-                run = subject.runs[0]
-                subject.name = f"{run.name} [{suffix.format(path=run.path, number=number)}]"
+    tell_apart(subjects)
+    # What is left differs only in the order of its boot options, or the like.
+    names = [subject.name for subject in subjects]
+    for number, subject in enumerate(subjects, 1):
+        if names.count(subject.name) > 1:
+            subject.name += f" [#{number}]"
     return subjects

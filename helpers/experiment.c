@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <test_progs.h>
+
+#include "chain.h"
+#include "context.h"
+#include "experiment.h"
+#include "feature.h"
+#include "results.h"
+#include "summary.h"
+
+static void unload(void *ctx)
+{
+	struct experiment *e = ctx;
+
+	bpf_object__close(e->obj);
+	e->obj = NULL;
+}
+
+/* The first sample is of the load that experiment__start() made. */
+static int load(void *ctx)
+{
+	struct experiment *e = ctx;
+	const void *elf;
+	size_t size;
+	int err;
+
+	if (e->obj)
+		return 0;
+	elf = e->elf_bytes(&size);
+	e->obj = bpf_object__open_mem(elf, size, NULL);
+	if (!e->obj)
+		return -errno;
+	err = e->load(e, e->obj);
+	if (err)
+		unload(e);
+	return err;
+}
+
+static int time_entry(void *ctx, size_t idx, double *cost)
+{
+	struct experiment *e = ctx;
+	struct prog_run run = {
+		.fd = e->entries[idx].fd,
+		.xdp = e->xdp,
+		.packet = &e->packet,
+		.expect = e->entries[idx].result,
+		.weight = e->entries[idx].weight,
+	};
+
+	return e->batch ? e->batch(e, &run, cost) : prog_run__batch(&run, cost);
+}
+
+/* The object's programs come in its own order, which for a chain is that of a run. */
+static int read_graph(struct experiment *e)
+{
+	struct bpf_program *prog;
+	int index;
+	size_t i;
+
+	e->graph = (struct graph){ .obj = e->obj, .with_values = true };
+	bpf_object__for_each_program(prog, e->obj) {
+		if (!bpf_program__autoload(prog))
+			continue;
+		index = graph__add(&e->graph, bpf_program__fd(prog));
+		if (index < 0)
+			return index;
+	}
+	for (i = 0; i < e->nr_entries; i++) {
+		index = graph__add(&e->graph, e->entries[i].fd);
+		if (index < 0)
+			return index;
+		e->entries[i].program = index;
+	}
+	return graph__follow(&e->graph);
+}
+
+static void write_entry(const struct entry *entry, struct json *json)
+{
+	json__open(json, NULL, '{');
+	case__write(&entry->id, json);
+	json__bool(json, "headline", entry->headline);
+	json__bool(json, "makes_no_call", entry->makes_no_call);
+	json__number(json, "program", entry->program);
+	json__number(json, "result", entry->result);
+	json__close(json, '}');
+}
+
+static void write_delta(const struct delta *delta, struct json *json)
+{
+	json__open(json, NULL, '{');
+	case__write(&delta->id, json);
+	json__bool(json, "headline", true);
+	json__number(json, "a", (double)delta->a);
+	json__number(json, "b", (double)delta->b);
+	json__number(json, "divisor", delta->divisor);
+	json__close(json, '}');
+}
+
+void experiment__write_graph(const struct experiment *e, const struct graph *graph)
+{
+	struct record record;
+	struct json *json;
+	size_t i;
+
+	json = record__begin(&record, "graph", e->test);
+	case__write(&e->id, json);
+	json__string(json, "prog_type", e->xdp ? "xdp" : "tc");
+	graph__write(graph, json);
+	json__hex(json, "packet", e->packet.bytes, e->packet.len);
+	context__write(e->xdp, json);
+	json__open(json, "entries", '[');
+	for (i = 0; i < e->nr_entries; i++)
+		write_entry(&e->entries[i], json);
+	json__close(json, ']');
+	json__open(json, "deltas", '[');
+	for (i = 0; i < e->nr_deltas; i++)
+		write_delta(&e->deltas[i], json);
+	json__close(json, ']');
+	record__end(&record);
+}
+
+/* Each is said once, since it holds for every graph. */
+static void explain_jump(const struct experiment *e, struct jump_site site)
+{
+	static bool said_unknown, said_perfmon;
+
+	if (site.jump == JUMP_UNKNOWN && !said_unknown) {
+		said_unknown = true;
+		summary__line("%s: the jump is unknown: %s", e->test, site.reason);
+	}
+	if (!feature__has(FEATURE_PERFMON) && !said_perfmon) {
+		said_perfmon = true;
+		summary__note(e->test, "Without CAP_PERFMON the verifier adds Spectre defences, "
+				       "and may give a static key an indirect jump.");
+	}
+}
+
+static bool check(const struct experiment *e, int err)
+{
+	char name[CASE_NAME_LEN], whole[2 * CASE_NAME_LEN];
+
+	snprintf(whole, sizeof(whole), "%s/%s", e->test, case__name(&e->id, name));
+	return chain__check(err, whole);
+}
+
+bool experiment__start(struct experiment *e)
+{
+	struct jump_site site;
+
+	e->figure = prog_run__figure(e->test, e->xdp);
+	if (!check(e, load(e)) || !ASSERT_OK(read_graph(e), "read_graph"))
+		return false;
+	site = jump__of_graph(&e->graph);
+	e->jump = site.jump;
+	e->figure.jump = jump__name(site.jump);
+	explain_jump(e, site);
+	return true;
+}
+
+bool experiment__sample(struct experiment *e, double budget)
+{
+	struct sampler sampler = {
+		.plan = prog_run__plan(budget),
+		.nr_cases = e->nr_entries,
+		.ctx = e,
+		.load = load,
+		.batch = time_entry,
+		.unload = unload,
+	};
+
+	if (!e->batch)
+		experiment__write_graph(e, &e->graph);
+	return prog_run__sample(&sampler, &e->samples);
+}
+
+void experiment__report_entry(const struct experiment *e, size_t idx)
+{
+	struct figure figure = e->figure;
+
+	figure.id = e->entries[idx].id;
+	figure.headline = e->entries[idx].headline;
+	if (e->entries[idx].makes_no_call)
+		figure.jump = NULL;
+	figure__report_case(figure, &e->samples, idx);
+}
+
+void experiment__report_deltas(const struct experiment *e)
+{
+	struct figure figure = e->figure;
+	const struct delta *delta;
+
+	figure.headline = true;
+	for (delta = e->deltas; delta < e->deltas + e->nr_deltas; delta++) {
+		figure.id = delta->id;
+		figure__report_delta(figure, &e->samples, delta->a, delta->b, delta->divisor);
+	}
+}
+
+void experiment__report(const struct experiment *e)
+{
+	size_t i;
+
+	for (i = 0; i < e->nr_entries; i++)
+		experiment__report_entry(e, i);
+	experiment__report_deltas(e);
+}
+
+void experiment__end(struct experiment *e)
+{
+	unload(e);
+	graph__free(&e->graph);
+	samples__free(&e->samples);
+}
+
+void experiment__run(struct experiment *e, double budget)
+{
+	if (experiment__start(e) && experiment__sample(e, budget))
+		experiment__report(e);
+	experiment__end(e);
+}

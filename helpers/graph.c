@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Reads programs that tail calls join, from descriptors. */
+#include <bpf/btf.h>
+#include <test_progs.h>
+
+#include "graph.h"
+#include "jump.h"
+#include "thunks.h"
+
+/* The id comes second in the information on both a program and a map. */
+static __u32 id_of(int fd)
+{
+	__u32 type_and_id[2] = {}, len = sizeof(type_and_id);
+
+	return fd < 0 || bpf_obj_get_info_by_fd(fd, type_and_id, &len) ? 0 : type_and_id[1];
+}
+
+static int index_of(const struct graph *g, __u32 id)
+{
+	__u32 i;
+
+	for (i = 0; i < g->nr_programs; i++)
+		if (g->programs[i].id == id)
+			return (int)i;
+	return -ENOENT;
+}
+
+int graph__add(struct graph *g, int prog_fd)
+{
+	int err, index = index_of(g, id_of(prog_fd));
+	struct program *programs;
+
+	if (index >= 0)
+		return index;
+	if (g->nr_programs == GRAPH_MAX_PROGRAMS)
+		return -E2BIG;
+	programs = reallocarray(g->programs, g->nr_programs + 1, sizeof(*programs));
+	if (!programs)
+		return -ENOMEM;
+	g->programs = programs;
+	err = program__read(&programs[g->nr_programs], prog_fd);
+	return err ?: (int)g->nr_programs++;
+}
+
+static int add_by_id(struct graph *g, __u32 id)
+{
+	int fd, index = index_of(g, id);
+	struct bpf_program *prog;
+
+	if (index >= 0)
+		return index;
+	if (g->obj)
+		bpf_object__for_each_program(prog, g->obj)
+			if (bpf_program__autoload(prog) && id_of(bpf_program__fd(prog)) == id)
+				return graph__add(g, bpf_program__fd(prog));
+	fd = bpf_prog_get_fd_by_id(id);
+	if (fd < 0)
+		return fd;
+	index = graph__add(g, fd);
+	close(fd);
+	return index;
+}
+
+static int read_slots(struct graph *g, struct graph_map *map, int fd)
+{
+	struct slot *slots;
+	__u32 key, id;
+	int found;
+
+	for (key = 0; key < map->info.max_entries; key++) {
+		found = bpf_map_lookup_elem(fd, &key, &id);
+		if (!found)
+			found = add_by_id(g, id);
+		if (found == -ENOENT)
+			continue;
+		if (found < 0)
+			return found;
+		slots = reallocarray(map->slots, map->nr_slots + 1, sizeof(*slots));
+		if (!slots)
+			return -ENOMEM;
+		map->slots = slots;
+		slots[map->nr_slots++] = (struct slot){ key, found };
+	}
+	return 0;
+}
+
+static int read_values(struct graph_map *map, int fd)
+{
+	size_t stride = roundup((size_t)map->info.value_size, 8);
+	__u32 key;
+	int err;
+
+	if (stride * map->info.max_entries > GRAPH_MAX_VALUES)
+		return 0;
+	map->values_len = stride * map->info.max_entries;
+	map->values = calloc(1, map->values_len);
+	if (!map->values)
+		return -ENOMEM;
+	for (key = 0; key < map->info.max_entries; key++) {
+		err = bpf_map_lookup_elem(fd, &key, map->values + key * stride);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int add_map(struct graph *g, int fd)
+{
+	struct graph_map *map = reallocarray(g->maps, g->nr_maps + 1, sizeof(*map));
+	__u32 len = sizeof(map->info);
+	int err;
+
+	if (!map)
+		return -ENOMEM;
+	g->maps = map;
+	map += g->nr_maps++;
+	memset(map, 0, sizeof(*map));
+	err = bpf_obj_get_info_by_fd(fd, &map->info, &len);
+	if (err)
+		return err;
+	if (map->info.type == BPF_MAP_TYPE_PROG_ARRAY)
+		return read_slots(g, map, fd);
+	if (map->info.type == BPF_MAP_TYPE_ARRAY && g->with_values)
+		return read_values(map, fd);
+	return 0;
+}
+
+static int add_map_by_id(struct graph *g, __u32 id)
+{
+	struct bpf_map *map;
+	int fd, err;
+	__u32 i;
+
+	for (i = 0; i < g->nr_maps; i++)
+		if (g->maps[i].info.id == id)
+			return 0;
+	if (g->obj)
+		bpf_object__for_each_map(map, g->obj) if (id_of(bpf_map__fd(map)) ==
+							  id) return add_map(g, bpf_map__fd(map));
+	fd = bpf_map_get_fd_by_id(id);
+	if (fd < 0)
+		return fd == -ENOENT ? 0 : fd;
+	err = add_map(g, fd);
+	close(fd);
+	return err;
+}
+
+/* The programs that this adds are visited in their turn. */
+int graph__follow(struct graph *g)
+{
+	__u32 i, j;
+	int err;
+
+	for (i = 0; i < g->nr_programs; i++) {
+		for (j = 0; j < g->programs[i].nr_maps; j++) {
+			err = add_map_by_id(g, g->programs[i].map_ids[j]);
+			if (err)
+				return err;
+		}
+	}
+	return 0;
+}
+
+void graph__free(struct graph *g)
+{
+	__u32 i;
+
+	for (i = 0; i < g->nr_programs; i++)
+		program__free(&g->programs[i]);
+	for (i = 0; i < g->nr_maps; i++) {
+		free(g->maps[i].slots);
+		free(g->maps[i].values);
+	}
+	free(g->programs);
+	free(g->maps);
+	*g = (struct graph){};
+}
+
+static void write_programs(const struct graph *g, struct json *json)
+{
+	const struct btf *own = g->obj ? bpf_object__btf(g->obj) : NULL;
+	struct btf *fetched = NULL;
+	__u32 i, fetched_id = 0;
+
+	json__open(json, "programs", '[');
+	for (i = 0; i < g->nr_programs; i++) {
+		const struct program *program = &g->programs[i];
+
+		if (!own && program->btf_id && program->btf_id != fetched_id) {
+			btf__free(fetched);
+			fetched_id = program->btf_id;
+			fetched = btf__load_from_kernel_by_id(fetched_id);
+		}
+		program__write(program, own ?: fetched, json);
+	}
+	json__close(json, ']');
+	btf__free(fetched);
+}
+
+/* Leaves the object open. */
+static void write_map(const struct graph_map *map, struct json *json)
+{
+	json__open(json, NULL, '{');
+	json__string(json, "name", map->info.name);
+	json__number(json, "id", map->info.id);
+}
+
+static void write_prog_array(const struct graph_map *map, struct json *json)
+{
+	char key[16];
+	__u32 i;
+
+	write_map(map, json);
+	json__number(json, "max_entries", map->info.max_entries);
+	json__open(json, "slots", '{');
+	for (i = 0; i < map->nr_slots; i++) {
+		snprintf(key, sizeof(key), "%u", map->slots[i].key);
+		json__number(json, key, map->slots[i].program);
+	}
+	json__close(json, '}');
+	json__close(json, '}');
+}
+
+static void write_maps(const struct graph *g, struct json *json)
+{
+	__u32 i;
+
+	json__open(json, "arrays", '[');
+	for (i = 0; i < g->nr_maps; i++)
+		if (g->maps[i].info.type == BPF_MAP_TYPE_PROG_ARRAY)
+			write_prog_array(&g->maps[i], json);
+	json__close(json, ']');
+
+	json__open(json, "values", '[');
+	for (i = 0; i < g->nr_maps; i++) {
+		if (!g->maps[i].values)
+			continue;
+		write_map(&g->maps[i], json);
+		json__hex(json, "values", g->maps[i].values, g->maps[i].values_len);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
+/* A return thunk may also be reached through a retpoline, or through another. */
+static void write_thunks(const struct graph *g, struct json *json)
+{
+	const struct thunk *thunk;
+	struct jit_image image;
+
+	json__open(json, "thunks", '[');
+	for (thunk = thunks__all(); thunk->addr; thunk++) {
+		if (!thunk->returns && !jump__reaches(g, thunk->addr))
+			continue;
+		image = thunk__image(thunk);
+		json__open(json, NULL, '{');
+		json__string(json, "name", thunk->name);
+		jit_image__write(&image, json);
+		json__close(json, '}');
+	}
+	json__close(json, ']');
+}
+
+void graph__write(const struct graph *g, struct json *json)
+{
+	struct jump_site site = jump__of_graph(g);
+
+	json__string(json, "jump", jump__name(site.jump));
+	json__string(json, "reason", site.reason);
+	write_programs(g, json);
+	write_maps(g, json);
+	write_thunks(g, json);
+}

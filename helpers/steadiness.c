@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <test_progs.h>
+
+#include "results.h"
+#include "stats.h"
+#include "steadiness.h"
+#include "summary.h"
+
+#define MAX_STRETCHES 10
+#define MIN_LOADS 5   /* in a stretch, so that one interrupt does not count */
+#define UNSTEADY 1.15 /* as in scripts/tailcost/results/steadiness.py */
+
+void steadiness__report(const struct samples *samples)
+{
+	size_t i, n = MAX(1, MIN(MAX_STRETCHES, samples->nr_loads / MIN_LOADS));
+	size_t len = samples->nr_loads / n;
+	static double least, most;
+	double stretch[len], median;
+	struct record record;
+	struct json *json;
+	static bool said;
+
+	if (!samples->reference[0])
+		return;
+	json = record__begin(&record, "reference", NULL);
+	json__string(json, "source", "native");
+	json__open(json, "values", '[');
+	for (i = 0; i < n; i++) {
+		memcpy(stretch, samples->reference + i * len, sizeof(stretch));
+		median = stats__median(stretch, len);
+		json__number(json, NULL, median);
+		least = least ? MIN(least, median) : median;
+		most = MAX(most, median);
+	}
+	json__close(json, ']');
+	record__end(&record);
+
+	if (said || most <= least * UNSTEADY)
+		return;
+	said = true;
+	summary__introduce();
+	summary__line("The machine is unsteady: a fixed loop's time changed by %.0f%% during this "
+		      "run.\nThe times may be off by as much, whatever their intervals say.",
+		      100 * (most / least - 1));
+}

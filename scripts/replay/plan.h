@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+#ifndef __TAILCOST_REPLAY_PLAN_H
+#define __TAILCOST_REPLAY_PLAN_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/* scripts/tailcost/replay checks the code, and its pieces.py writes these structures. */
+
+enum kind {
+	KIND_FUNCTION, /* placed as the JIT's allocator would */
+	KIND_THUNK,    /* keeps its offset in a page */
+	KIND_DATA,     /* at a multiple of its alignment */
+};
+
+struct piece {
+	uint32_t kind;
+	uint32_t len;	/* of the bytes that are given */
+	uint32_t size;	/* in memory; the rest is zero */
+	uint32_t place; /* a thunk's offset in its page, or the alignment of data */
+};
+
+/* An address in one piece that leads into another. */
+struct reloc {
+	uint32_t piece, at;
+	uint32_t target, offset;
+	uint32_t absolute; /* 64 bits, and not a rel32 */
+};
+
+struct entry {
+	uint32_t piece;
+	uint32_t result; /* that proves a run */
+};
+
+/* A graph with no address in it, and its current place in memory. */
+struct plan {
+	struct {
+		uint32_t packed; /* functions share pages */
+		uint32_t align;
+		uint32_t context; /* the piece that a run gets as its argument */
+		uint32_t nr_pieces, nr_relocs, nr_entries;
+	} head;
+	struct piece *pieces; /* code first, then data */
+	struct reloc *relocs;
+	struct entry *entries;
+	uint8_t *bytes;
+
+	size_t text_size, size;
+	uint8_t *region;
+	uint8_t **addresses; /* of each piece */
+};
+
+/* These return 0 or a negative errno. */
+int plan__read(struct plan *plan, FILE *in);
+int plan__place(struct plan *plan);
+void plan__remove(struct plan *plan);
+
+#endif /* __TAILCOST_REPLAY_PLAN_H */

@@ -1,0 +1,178 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The one judge: is a kernel ok, regressed or undecided against its base?
+
+Every message on that, and the exit status of vmtest.sh, follows from decide().
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Literal
+
+from tailcost.compare.changes import Change
+
+Status = Literal["OK", "FAIL", "SKIP"]
+COMMAND = "the command"
+
+
+class State(Enum):
+    """The values are the exit statuses that `git bisect run` reads as good, bad and skip."""
+
+    OK = 0
+    REGRESSED = 1
+    UNDECIDED = 125
+
+
+@dataclass(frozen=True)
+class Crash:
+    what: str  # the first line of a panic or a warning, or that it hung
+    during: str = ""  # TEST, TEST/SUBTEST or COMMAND; empty if the kernel did not get so far
+
+
+@dataclass(frozen=True)
+class Suite:
+    """How one kernel did in one set of tests."""
+
+    name: str
+    statuses: Mapping[str, Status] = field(default_factory=dict)  # by TEST and TEST/SUBTEST
+    crash: Crash | None = None
+    obstacle: str = ""  # why it could not be run
+    behaviours: Mapping[str, str] = field(default_factory=dict)  # where released kernels differ
+    foreign: bool = False  # other people's tests, some of which fail on a sound kernel
+
+    def having(self, status: Status) -> list[str]:
+        """A test is named only if none of its subtests is."""
+        names = [name for name, own in self.statuses.items() if own == status]
+        parents = {name.partition("/")[0] for name in names if "/" in name}
+        return [name for name in names if name not in parents]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    suites: Sequence[tuple[Suite, Suite]]  # the base's, and the kernel's
+    changes: Sequence[Change] = ()
+    needs_times: bool = True  # False where nothing that ran measures anything
+    untimed: Sequence[str] = ()  # what should have been timed and was not, each with the reason
+    counts_decide: bool = False  # the user asked for no replay
+    same_tree: bool = True  # the base is the same source, less a patch
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: State
+    reasons: Sequence[str] = ()  # for anything but OK, the gravest first
+    remarks: Sequence[str] = ()  # that change nothing
+    broken: bool = False  # so its speed is beside the point
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def _crashed(crash: Crash) -> str:
+    return f"crashed in {crash.during}: {crash.what}" if crash.during else crash.what
+
+
+def _base_got_past(base: Suite, name: str) -> bool:
+    """A base that never had this test is taken to be sound, as long as it ran to its end."""
+    status = base.statuses.get(name) or base.statuses.get(name.partition("/")[0])
+    return status != "FAIL" if status else not base.crash and not base.obstacle
+
+
+def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
+    if ours.crash and ours.crash.during and _base_got_past(base, ours.crash.during):
+        yield f"the kernel {_crashed(ours.crash)}"
+    if failed := [name for name in ours.having("FAIL") if _base_got_past(base, name)]:
+        # In another project's suite any one of them may matter, so each is named.
+        yield f"{some_of(failed, len(failed) if ours.foreign else 3)} failed"
+    if same_tree:
+        yield from _differences(base, ours)
+
+
+def _differences(base: Suite, ours: Suite) -> Iterator[str]:
+    if lost := [name for name in ours.having("SKIP") if base.statuses.get(name) == "OK"]:
+        yield f"{some_of(lost)} passed on the base, and now cannot run"
+    for name, value in ours.behaviours.items():
+        if (before := base.behaviours.get(name, value)) != value:
+            yield f"it behaves unlike its base: {name}: {before} before, {value} now"
+
+
+def _fail_on_both(base: Suite, ours: Suite) -> list[str]:
+    return [name for name in ours.having("FAIL") if not _base_got_past(base, name)]
+
+
+def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
+    if obstacle := ours.obstacle or base.obstacle:
+        yield f"{ours.name} could not run: {obstacle}"
+    elif ours.crash:
+        yield f"{'both kernels' if base.crash else 'the kernel'} {_crashed(ours.crash)}"
+    elif base.crash:
+        yield f"the base {_crashed(base.crash)}"
+    elif "OK" not in ours.statuses.values() and not ours.having("FAIL"):
+        yield f"nothing of {ours.name} ran"
+    if (both := _fail_on_both(base, ours)) and not ours.foreign:
+        yield f"{some_of(both)} failed on both kernels"
+
+
+def _rows(evidence: Evidence, verdict: str, sources: Sequence[str]) -> list[Change]:
+    return [c for c in evidence.changes if c.verdict == verdict and c.row.source in sources]
+
+
+def _slowdowns(evidence: Evidence) -> Iterator[str]:
+    sources = ["native", "replay"] + (["insns"] if evidence.counts_decide else [])
+    slower = sorted(_rows(evidence, "slower", sources), key=lambda c: -abs(c.percent or 0))
+    if slower:
+        yield f"{some_of(list(dict.fromkeys(change.row.case for change in slower)))} got slower"
+
+
+def _open_times(evidence: Evidence) -> Iterator[str]:
+    """A row is settled if either source of times settles it."""
+    if not evidence.needs_times:
+        return
+    yield from evidence.untimed
+    times = [change for change in evidence.changes if change.row.source != "insns"]
+    settled = {change.row[:3] for change in times if change.verdict != "unsure"}
+    if unsure := [change.row.case for change in times if change.row[:3] not in settled]:
+        yield f"the times of {some_of(list(dict.fromkeys(unsure)))} are unsure"
+    elif not times and not evidence.untimed:
+        yield "nothing was timed on both kernels"
+
+
+def decide(evidence: Evidence) -> Decision:
+    """A break outweighs a slowdown, and either outweighs what is not known."""
+    breaks: list[str] = []
+    gaps: list[str] = []
+    remarks: list[str] = []
+    for base, ours in evidence.suites:
+        breaks += _breaks(base, ours, same_tree=evidence.same_tree)
+        gaps += _gaps(base, ours)
+        if not evidence.same_tree:
+            remarks += _differences(base, ours)
+        if ours.foreign and (both := _fail_on_both(base, ours)):
+            remarks.append(f"{some_of(both, len(both))} failed on both kernels")
+    if not evidence.suites:
+        gaps.append("no test ran")
+
+    if breaks:
+        return Decision(State.REGRESSED, breaks, remarks, broken=True)
+    if slowdowns := list(_slowdowns(evidence)):
+        return Decision(State.REGRESSED, slowdowns, [*gaps, *remarks])
+    if gaps:
+        return Decision(State.UNDECIDED, gaps, remarks, broken=True)
+    if unknown := list(_open_times(evidence)):
+        return Decision(State.UNDECIDED, unknown, remarks)
+    return Decision(State.OK, [], remarks)
+
+
+def worst(decisions: Sequence[Decision]) -> Decision:
+    """One decision on several set-ups of a kernel, such as its retpoline modes."""
+    order = [State.REGRESSED, State.UNDECIDED, State.OK]
+    state = min((each.state for each in decisions), key=order.index)
+    gravest = sorted((e for e in decisions if e.state is state), key=lambda each: not each.broken)
+    return Decision(
+        state,
+        list(dict.fromkeys(text for each in gravest for text in each.reasons)),
+        list(dict.fromkeys(text for each in decisions for text in each.remarks)),
+        any(each.broken for each in decisions),
+    )

@@ -1,0 +1,62 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What the runner places in memory. The encoding mirrors scripts/replay/plan.h."""
+
+import struct
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple
+
+PAGE_SIZE = 4096
+
+
+class Kind(IntEnum):
+    FUNCTION = 0  # placed as the JIT's allocator would
+    THUNK = 1  # keeps its offset in a page
+    DATA = 2  # at a multiple of its alignment
+
+
+class Reloc(NamedTuple):
+    """An address in code or data that leads into another piece."""
+
+    at: int
+    piece: int
+    offset: int
+    absolute: bool  # 64 bits, and not a rel32
+
+
+@dataclass
+class Piece:
+    kind: Kind
+    code: bytearray
+    size: int = 0  # if more than the bytes given; the rest is zero
+    place: int = 0  # a thunk's offset in its page, or the alignment of data
+    relocs: list[Reloc] = field(default_factory=list)
+
+
+class Allocator(NamedTuple):
+    """How a kernel places its JIT output."""
+
+    packed: bool  # programs share pages, as since 5.18
+    align: int
+
+
+@dataclass
+class Plan:
+    """A graph with no address in it. Equal plans are the same code."""
+
+    allocator: Allocator
+    pieces: list[Piece]
+    context: int  # the piece that a run gets as its argument
+    entries: list[tuple[int, int]]  # a piece, and the result that proves a run of it
+
+    def __bytes__(self) -> bytes:
+        relocs = [(n, *reloc) for n, piece in enumerate(self.pieces) for reloc in piece.relocs]
+        counts = len(self.pieces), len(relocs), len(self.entries)
+        rows = [
+            (*self.allocator, self.context, *counts),
+            *((p.kind, len(p.code), max(p.size, len(p.code)), p.place) for p in self.pieces),
+            *relocs,
+            *self.entries,
+        ]
+        words = [word for row in rows for word in row]
+        return struct.pack(f"<{len(words)}I", *words) + b"".join(p.code for p in self.pieces)

@@ -1,0 +1,164 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What replay puts in the place of the kernel's data: maps, the context and the packet."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tailcost.jit import x86
+from tailcost.jit.flow import Value
+from tailcost.jit.sites import BPF_INSN
+from tailcost.replay.pieces import PAGE_SIZE, Kind, Piece, Reloc
+from tailcost.replay.vet import MAX_OFFSET, Layout, UnfaithfulError
+from tailcost.results.graph import Function, Graph, ProgArray, ValueArray
+
+MAX_DATA = 64 << 20
+CONTEXT_SIZE = 1024 + 8
+HEADROOM = 256  # XDP_PACKET_HEADROOM
+
+LOAD_IMM64, ADD_IMM, LOAD_WORD = 0x18, 0x07, 0x61
+MAP_ITSELF, MAP_VALUE = 1, 2  # BPF_PSEUDO_MAP_FD and BPF_PSEUDO_MAP_VALUE
+
+
+class Pointer(NamedTuple):
+    """What a kernel address in the code stands for."""
+
+    map: ProgArray | ValueArray | None  # None for a constant, or an address of something else
+    value: int | None = None  # an offset into the values, if it is not the map's own address
+
+    @property
+    def kind(self) -> Value:
+        if self.map is None:
+            return Value.KERNEL
+        return Value.MAP if isinstance(self.map, ProgArray) else Value.VALUES
+
+
+def _insn_pairs(function: Function) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    data = bytes.fromhex(function.insns)
+    return itertools.pairwise(BPF_INSN.iter_unpack(data[: len(data) - len(data) % BPF_INSN.size]))
+
+
+def pointers(graph: Graph) -> dict[int, Pointer]:
+    """The kernel shows a map by its id in BPF, and by its address in the machine code.
+
+    The JIT keeps their order, so the n-th of one is the n-th of the other.
+    """
+    maps: dict[int, ProgArray | ValueArray] = {each.id: each for each in graph.arrays}
+    maps |= {each.id: each for each in graph.values}
+    found: dict[int, Pointer] = {}
+    unknown: set[int] = set()
+    for function in graph.functions:
+        named = []
+        for (opcode, registers, _, low), (*_, high) in _insn_pairs(function):
+            if opcode == LOAD_IMM64 and registers >> 4 in {MAP_ITSELF, MAP_VALUE}:
+                named.append((low, high if registers >> 4 == MAP_VALUE else None))
+            elif opcode == LOAD_IMM64:
+                found[(high << 32 | low & 0xFFFFFFFF) & x86.MASK] = Pointer(None)
+        addresses = [
+            address
+            for insn in x86.decode(function)
+            if (address := insn.kernel_pointer) and found.get(address) != Pointer(None)
+        ]
+        if len(named) != len(addresses):
+            unknown.update(addresses)
+            continue
+        for address, (map_id, value) in zip(addresses, named, strict=True):
+            if map_id not in maps:
+                raise UnfaithfulError("it uses a map that is no array, or one too large to keep")
+            found[address] = Pointer(maps[map_id], value)
+    # Format 1 kept no BPF, and had one array.
+    unknown -= found.keys()
+    if len(unknown) == len(graph.arrays) == 1:
+        return found | {unknown.pop(): Pointer(graph.arrays[0])}
+    if unknown:
+        raise UnfaithfulError("it names kernel data that was not captured")
+    return found
+
+
+def _values_offset(graph: Graph) -> int:
+    """In struct bpf_array. An inlined lookup adds it to r1, and then loads the key into r0."""
+    for function in graph.functions:
+        for (opcode, registers, _, offset), following in _insn_pairs(function):
+            is_lookup = (opcode, registers) == (ADD_IMM, 1) and following[:3] == (
+                LOAD_WORD,
+                0x20,
+                0,
+            )
+            if is_lookup and 0 < offset < MAX_OFFSET:
+                return offset
+    return 0
+
+
+class StandIns:
+    """Adds pieces of data to those of the code."""
+
+    def __init__(self, graph: Graph, layout: Layout, pieces: list[Piece], mains: list[int]) -> None:
+        self.graph, self.layout, self.pieces, self.mains = graph, layout, pieces, mains
+        self.values_offset = _values_offset(graph) if graph.values else 0
+        self.maps: dict[int, int] = {}
+        self.progs: dict[int, int] = {}
+        self.size = 0
+
+    def _add(self, data: bytes, size: int, align: int, relocs: list[Reloc]) -> int:
+        self.size += max(size, len(data))
+        if self.size > MAX_DATA:
+            raise UnfaithfulError(f"its maps take over {MAX_DATA >> 20} MiB, the limit for replay")
+        self.pieces.append(Piece(Kind.DATA, bytearray(data), size, align, relocs))
+        return len(self.pieces) - 1
+
+    def _prog(self, program: int) -> int:
+        """Each struct bpf_prog starts a page in the kernel too, so they share one cache set."""
+        if program not in self.progs:
+            code = Reloc(self.layout.bpf_func, self.mains[program], 0, absolute=True)
+            self.progs[program] = self._add(b"", code.at + 8, PAGE_SIZE, [code])
+        return self.progs[program]
+
+    def _prog_array(self, array: ProgArray) -> int:
+        header = bytes(self.layout.max_entries) + array.max_entries.to_bytes(4, "little")
+        ptrs = self.layout.ptrs
+        if ptrs is None:
+            return self._add(header, 0, 1024, [])
+        slots = [
+            Reloc(ptrs + 8 * key, self._prog(program), 0, absolute=True)
+            for key, program in array.slots.items()
+        ]
+        return self._add(header, ptrs + 8 * array.max_entries, 1024, slots)
+
+    def place_of(self, pointer: Pointer) -> tuple[int, int]:
+        """The piece, and the offset in it."""
+        target = pointer.map
+        assert target
+        if id(target) not in self.maps:
+            if isinstance(target, ProgArray):
+                self.maps[id(target)] = self._prog_array(target)
+            else:
+                data = bytes(self.values_offset) + bytes.fromhex(target.values)
+                self.maps[id(target)] = self._add(data, 8, 1024, [])
+        offset = 0 if pointer.value is None else self.values_offset + pointer.value
+        if not 0 <= offset < MAX_DATA:
+            raise UnfaithfulError("it names a value outside its map")
+        return self.maps[id(target)], offset
+
+    def context(self) -> int:
+        packet = bytes.fromhex(self.graph.packet)
+        buffer = self._add(bytes(HEADROOM) + packet, PAGE_SIZE, PAGE_SIZE, [])
+        queue = self._add(b"", 256, 256, [])
+        if self.graph.context is None:
+            # Format 1's programs read one field that is 0: skb->mark, or xdp->rxq->queue_index.
+            words = range(0, 256, 8) if self.graph.prog_type == "xdp" else ()
+            return self._add(b"", 256, 256, [Reloc(at, queue, 0, absolute=True) for at in words])
+
+        addresses = {
+            "data": (buffer, HEADROOM),
+            "data_meta": (buffer, HEADROOM),
+            "data_end": (buffer, HEADROOM + len(packet)),
+            "rx_queue_index": (queue, 0),
+        }
+        numbers = {"len": len(packet).to_bytes(4, "little"), "protocol": packet[12:14]}
+        data, relocs = bytearray(CONTEXT_SIZE), []
+        for field in self.graph.context:
+            if field.name in addresses:
+                relocs.append(Reloc(field.offset, *addresses[field.name], absolute=True))
+            elif number := numbers.get(field.name):
+                data[field.offset : field.offset + len(number)] = number
+        return self._add(bytes(data), 0, 256, relocs)

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The one description of a CPU."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Cpu:
+    name: str  # with "(virtual)" under a hypervisor
+    family: str = ""
+    model: str = ""
+
+    @classmethod
+    def named(cls, name: str, family: str, model: str, *, virtual: bool) -> "Cpu":
+        return cls(f"{name} (virtual)" if virtual else name, family, model)
+
+    @classmethod
+    def of_this_machine(cls) -> "Cpu":
+        first = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+        fields = dict(re.findall(r"^(.+?)\s*: (.*)", first, re.MULTILINE))
+        return cls.named(
+            fields.get("model name", "an unknown CPU"),
+            fields.get("cpu family", ""),
+            fields.get("model", ""),
+            virtual="hypervisor" in fields.get("flags", "").split(),
+        )
+
+    @property
+    def generation(self) -> str:
+        """A hypervisor may give several generations of CPU one name."""
+        return f"family {self.family}, model {self.model}" if self.family else ""
+
+    def may_be(self, other: "Cpu") -> bool:
+        """Not every file records the generation."""
+        generations = {self.generation, other.generation} - {""}
+        return self.name == other.name and len(generations) <= 1
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, (self.name, self.generation)))
