@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Patches as people save them, and the copies of a tree that they are applied to."""
 
+import gzip
 from email.message import EmailMessage
 
 import pytest
@@ -77,6 +78,75 @@ def test_refusals(tmp_path, data, words):
     with pytest.raises(VmtestError, match=words):
         apply(make_tree(tmp_path), data.encode())
     assert (tmp_path / JIT).read_text() == TEXT
+
+
+def numbered(number, total):
+    diff = f"--- /dev/null\n+++ b/file{number}\n@@ -0,0 +1 @@\n+text\n"
+    return SEPARATOR + mail(f"[PATCH bpf-next v2 {number:02}/{total}] part", diff) + b"\n"
+
+
+@given(data=st.data(), total=st.integers(2, 12), form=st.sampled_from(["mbox", "gz", "folder"]))
+def test_a_series_is_whole_and_its_cover_letter_is_no_patch(tmp_path_factory, data, total, form):
+    """The cover letter, 0/N, holds a diff too."""
+    lost = data.draw(st.sets(st.integers(0, total), max_size=min(2, total - 1)))
+    numbers = [n for n in data.draw(st.permutations(range(total + 1))) if n not in lost]
+    path = tmp_path_factory.mktemp("series")
+    if form == "folder":
+        for n in numbers:
+            (path / f"{n:04}.patch").write_bytes(numbered(n, total))
+    else:
+        path /= f"t.{form}"
+        thread = b"".join(numbered(n, total) for n in numbers)
+        path.write_bytes(gzip.compress(thread) if form == "gz" else thread)
+
+    if missing := ", ".join(f"{n}/{total}" for n in sorted(lost - {0})):
+        with pytest.raises(VmtestError, match=f"lacks patch {missing} of"):
+            patches.read([path])
+    else:
+        found = [patch.position for patch in patches.read([path])]
+        assert found == [(n, total) for n in range(1, total + 1)]
+
+
+def test_single_files_may_be_a_part_of_a_series_without_a_gap(tmp_path):
+    files = [tmp_path / str(n) for n in range(5)]
+    for n, file in enumerate(files):
+        file.write_bytes(numbered(n, 4))
+    assert [patch.position for patch in patches.read(files[2:4])] == [(2, 4), (3, 4)]
+    with pytest.raises(VmtestError, match="lacks patch 2/4"):
+        patches.read([files[1], files[3]])
+    with pytest.raises(VmtestError, match="only a cover letter"):
+        patches.read(files[:1])
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "words"),
+    [
+        ("t.mbox", numbered(1, 1) + numbered(1, 1).replace(b"+text", b"+resent"), "1/1 twice"),
+        ("t.mbox.gz", gzip.compress(numbered(1, 1))[:-9], "cannot unpack"),
+        ("t.mbox.gz", numbered(1, 1), "cannot unpack"),
+    ],
+    ids=["twice", "cut", "plain"],
+)
+def test_an_unusable_series(tmp_path, name, data, words):
+    (tmp_path / name).write_bytes(data)
+    with pytest.raises(VmtestError, match=words):
+        patches.read([tmp_path / name])
+
+
+def test_a_diff_in_the_commit_message_is_not_applied(tmp_path):
+    quoted = as_diff(TEXT, ("line 15", "for debugging"))
+    body = f"{quoted}---\n 1 file changed, 1 insertion(+)\n\n{as_diff(TEXT, FIRST)}"
+    assert apply(make_tree(tmp_path), mail("[PATCH] one", body)) == TEXT.replace(*FIRST)
+
+
+def test_a_hunk_that_needs_fuzz_is_applied_once_and_named(tmp_path):
+    added = ("line 9;\n", "line 9;\n\tadded;\n")
+    patch = patches.Patch("one", as_diff(TEXT.replace("line 7", "older"), added))
+    assert patch.apply(make_tree(tmp_path)) == [f"{JIT}: hunk #1 needed fuzz 1, at line 8"]
+    with pytest.raises(VmtestError, match="already applied"):
+        patch.apply(tmp_path)
+    assert (tmp_path / JIT).read_text() == TEXT.replace(*added)
+    assert patches.Patch("two", as_diff(TEXT, FIRST)).apply(tmp_path) == []
 
 
 @given(

@@ -3,7 +3,9 @@
 
 import email
 import email.policy
+import gzip
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from email.message import EmailMessage
@@ -16,8 +18,10 @@ MAX_SIZE = 64 << 20
 MBOX_SEPARATOR = re.compile(rb"^From \S+ +\w{3} \w{3} +\d+ [\d:]+ .*\d{4}.*\n", re.MULTILINE)
 MAIL_START = re.compile(rb"\A(?:[\w-]+:.*\n|[ \t].*\n)*Subject:", re.IGNORECASE)
 DIFF_START = re.compile(r"^(?:diff --git |--- \S.*\n\+\+\+ \S)", re.MULTILINE)
-POSITION = re.compile(r"\[[^\]]*?\b(\d+)/\d+\s*\]")
+DIFFSTAT_END = re.compile(r"^ \d+ files? changed\b", re.MULTILINE)
+POSITION = re.compile(r"\[[^\]]*?\b(\d{1,4})/(\d{1,4})\s*\]")
 REVISION = re.compile(r"\[[^\]]*?(?:\b|PATCH)v(\d+)\b", re.IGNORECASE)
+FUZZ = re.compile(r"Hunk #(\d+) succeeded at (\d+) with fuzz (\d+)")
 
 
 @dataclass(frozen=True)
@@ -25,27 +29,48 @@ class Patch:
     title: str
     diff: str
 
-    def apply(self, tree: Path) -> None:
-        # No fuzz, as in git am: a hunk that lands on other code would be another patch.
+    @property
+    def is_reply(self) -> bool:
+        return self.title.lower().startswith("re:")
+
+    @property
+    def position(self) -> tuple[int, int] | None:
+        """(2, 3) for [PATCH 2/3]."""
+        match = POSITION.search(self.title)
+        return (int(match[1]), int(match[2])) if match and not self.is_reply else None
+
+    @property
+    def is_cover_letter(self) -> bool:
+        return self.position is not None and self.position[0] == 0
+
+    def apply(self, tree: Path) -> list[str]:
+        """Returns a line for each hunk that needed fuzz, and so may have landed on other code."""
         patch: tools.Command = [
             "patch",
             "-d",
             tree,
             "-p1",
-            "--force",
-            "--fuzz=0",
+            "--batch",
+            "--forward",  # or fuzz could add the lines of an applied patch a second time
             "--no-backup-if-mismatch",
             "--reject-file=-",
         ]
         trial = tools.attempt([*patch, "--dry-run"], stdin=self.diff)
         if not trial.returncode:
-            tools.run(patch, stdin=self.diff)
-        elif not tools.attempt([*patch, "--dry-run", "--reverse"], stdin=self.diff).returncode:
+            return _fuzzy_hunks(tools.run(patch, stdin=self.diff))
+        if not tools.attempt([*patch, "--dry-run", "--reverse"], stdin=self.diff).returncode:
             raise VmtestError(f"{self.title} is already applied to this tree.")
-        else:
-            raise VmtestError(
-                f"{self.title} does not apply:\n{_failures(trial.stdout + trial.stderr)}"
-            )
+        raise VmtestError(f"{self.title} does not apply:\n{_failures(trial.stdout + trial.stderr)}")
+
+
+def _fuzzy_hunks(output: str) -> list[str]:
+    file, found = "", []
+    for line in output.splitlines():
+        if line.startswith("patching file "):
+            file = line.removeprefix("patching file ")
+        elif hunk := FUZZ.match(line):
+            found.append(f"{file}: hunk #{hunk[1]} needed fuzz {hunk[3]}, at line {hunk[2]}")
+    return found
 
 
 def _failures(output: str) -> str:
@@ -57,6 +82,8 @@ def _failures(output: str) -> str:
             file = line.removeprefix("|--- ").removeprefix("a/")
         elif line.startswith("No file to patch"):
             found.append(f"{file}: no such file (paths need one leading folder, as from git diff)")
+        elif line.startswith("Reversed (or previously applied)"):
+            found.append(f"{file}: the change is already there")
         elif re.match(r"Hunk #\d+ FAILED", line):
             found.append(f"{file}: {line}")
     return "\n".join(found) or tools.tail(output, 3)
@@ -65,7 +92,8 @@ def _failures(output: str) -> str:
 def _diff_in(data: bytes) -> str:
     """Without the commit message, which may quote another diff, or a mailer's line ends."""
     text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
-    start = DIFF_START.search(text)
+    diffstat = DIFFSTAT_END.search(text)
+    start = DIFF_START.search(text, diffstat.end() if diffstat else 0) or DIFF_START.search(text)
     return text[start.start() :].removesuffix("\n") + "\n" if start else ""
 
 
@@ -82,22 +110,50 @@ def _from_mails(path: Path, messages: Iterable[bytes]) -> list[Patch]:
     """A thread as saved from a list holds a cover letter and replies, in the order of arrival."""
     mails = [email.message_from_bytes(m, policy=email.policy.default) for m in messages]
     found = [Patch(str(mail["Subject"] or path.name), _diff_in(_mail_text(mail))) for mail in mails]
-    found = [patch for patch in dict.fromkeys(found) if patch.diff]
-    series = [patch for patch in found if not patch.title.lower().startswith("re:")] or found
+    found = [patch for patch in dict.fromkeys(found) if patch.diff or patch.is_cover_letter]
+    series = [patch for patch in found if not patch.is_reply] or found
     if len({match[1] if (match := REVISION.search(p.title)) else "1" for p in series}) > 1:
         raise VmtestError(f"{path} holds several revisions of a series. Save one, as `b4 am` does.")
-    return sorted(series, key=lambda p: int(match[1]) if (match := POSITION.search(p.title)) else 0)
+    return sorted(series, key=lambda patch: patch.position or (0, 0))
+
+
+def _read_bytes(path: Path) -> bytes:
+    try:
+        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+            data = file.read(MAX_SIZE + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise VmtestError(f"cannot unpack {path}: {error}") from error
+    if len(data) > MAX_SIZE:
+        raise VmtestError(f"{path} is larger than {MAX_SIZE >> 20} MiB, the limit for a patch.")
+    return data
 
 
 def _read_file(path: Path) -> list[Patch]:
-    with path.open("rb") as file:
-        data = file.read(MAX_SIZE + 1)
-    if len(data) > MAX_SIZE:
-        raise VmtestError(f"{path} is larger than {MAX_SIZE >> 20} MiB, the limit for a patch.")
-    data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").lstrip(b"\n")
+    """With any cover letter."""
+    data = _read_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").lstrip(b"\n")
     if MBOX_SEPARATOR.match(data) or MAIL_START.match(data):
         return _from_mails(path, filter(None, MBOX_SEPARATOR.split(data)))
     return [Patch(path.name, diff)] if (diff := _diff_in(data)) else []
+
+
+def _refuse_gaps(name: object, series: Sequence[Patch], *, whole: bool) -> None:
+    """Unless a series has to be whole, it may start late or end early."""
+    positions = [patch.position for patch in series if patch.position]
+    for total in dict.fromkeys(total for _, total in positions):
+        numbers = [number for number, of in positions if of == total]
+        present = set(numbers) - {0}
+        if not present:
+            continue
+        first, last = (1, total) if whole else (min(present), max(present))
+        if missing := [f"{n}/{total}" for n in range(first, last + 1) if n not in present]:
+            raise VmtestError(
+                f"{name} lacks patch {', '.join(missing)} of the series.\n"
+                "Save the whole thread. To test a part, give consecutive patches as single files."
+            )
+        if whole and (twice := [n for n in sorted(present) if numbers.count(n) > 1]):
+            raise VmtestError(
+                f"{name} holds patch {twice[0]}/{total} twice. Save one series, as `b4 am` does."
+            )
 
 
 def read(paths: Sequence[Path]) -> list[Patch]:
@@ -108,7 +164,9 @@ def read(paths: Sequence[Path]) -> list[Patch]:
         found = [patch for file in files for patch in _read_file(file)]
         if not found and "cover-letter" not in path.name:
             raise VmtestError(f"{path} holds no unified diff in UTF-8 or ASCII text.")
-        series += found
+        _refuse_gaps(path, found, whole=len(found) > 1)
+        series += [patch for patch in found if not patch.is_cover_letter]
     if paths and not series:
         raise VmtestError("--patch was given only a cover letter.")
+    _refuse_gaps("--patch", series, whole=False)
     return series
