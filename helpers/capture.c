@@ -4,6 +4,7 @@
 #include <test_progs.h>
 
 #include "capture.h"
+#include "machine.h"
 #include "prog_run.h"
 #include "summary.h"
 
@@ -82,7 +83,7 @@ static void describe_omission(const struct capture *capture, enum omission why, 
 	for (i = 0; i < MIN(tally->count, CAPTURE_NAMED); i++)
 		len += snprintf(numbers + len, sizeof(numbers) - len, "%s%lu", i ? ", " : "",
 				tally->first[i]);
-	if (why == OMIT_NOT_ETHERNET && *capture->link_type)
+	if (why == OMIT_NOT_ETHERNET && *capture->link_type && !capture->reframed)
 		snprintf(link, sizeof(link), " but %s", capture->link_type);
 	summary__note(test, "  not timed: %lu %s%s: no. %s%s", tally->count, reasons[why], link,
 		      numbers, tally->count > CAPTURE_NAMED ? ", ..." : "");
@@ -94,8 +95,14 @@ void capture__describe(const struct capture *capture, const char *test, const ch
 	size_t i, others = 0;
 	enum omission why;
 
-	summary__note(test, "%s: %zu of the %lu packets in %s are timed, one run at a time.", label,
-		      capture->nr_frames, capture->nr_packets, capture->name);
+	summary__note(test, "%s: %zu of the %lu packets in %s are %s.", label, capture->nr_frames,
+		      capture->nr_packets, capture->name,
+		      machine__clock() == CLOCK_KIND_REAL ? "timed, one run at a time" :
+							    "run; timing them takes KVM");
+	if (capture->reframed)
+		summary__note(test,
+			      "  The link is %s, so each is behind a made-up Ethernet header.",
+			      capture->link_type);
 	for (why = 0; why < NR_OMISSIONS; why++)
 		describe_omission(capture, why, test);
 	for (i = 0; i < capture->nr_frames; i++)

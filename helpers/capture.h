@@ -2,6 +2,7 @@
 #ifndef __TAILCOST_CAPTURE_H
 #define __TAILCOST_CAPTURE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "packet.h"
@@ -28,6 +29,7 @@ struct tally {
 /* A user's packets. The runner reads them with libpcap, and hands the tests this as a file. */
 struct capture {
 	char name[128], link_type[32];
+	bool reframed;	 /* the packets were given an Ethernet header in place of their link's */
 	unsigned int id; /* a checksum of the frames, so that two captures' figures never line up */
 	unsigned long nr_packets;
 	struct tally omitted[NR_OMISSIONS];
