@@ -23,8 +23,18 @@ struct counter_reading {
 	__u64 value, enabled, running;
 };
 
-/* Count for this thread. Returns a descriptor or a negative errno. */
+/*
+ * Each kind of core in a hybrid processor has a PMU of its own. Returns the type
+ * of the one under @devices that serves a CPU, or 0 if the cores are all alike.
+ */
+__u32 counter__hybrid_pmu(const char *devices, int cpu);
+
+/* Count for this thread, which must stay on its CPU. Returns a descriptor or a negative errno. */
 int counter__open(const struct counter_event *event);
+
+/* Why perf_event_open() says EACCES or EPERM, and the way out. The text lasts until the next call. */
+const char *counter__why_denied(void);
+
 int counter__read(int fd, struct counter_reading *reading);
 
 /* The count since a reading. -EAGAIN if the PMU served something else in between. */

@@ -23,6 +23,23 @@ static int attach(struct bpf_link **link, const struct bpf_program *prog)
 	return *link ? 0 : -errno;
 }
 
+int poll_probe__try_kind(struct bpf_object *obj, const char *kind)
+{
+	struct bpf_program *nothing = select_program(obj, kind, "nothing");
+	struct bpf_link *link;
+	int err;
+
+	/* Without the PMU libbpf would write to tracefs, where a probe outlives a killed process. */
+	if (!strcmp(kind, "kprobe") && access(KPROBE_PMU, R_OK))
+		return -EOPNOTSUPP;
+	err = bpf_object__load(obj);
+	if (err)
+		return err;
+	err = attach(&link, nothing);
+	bpf_link__destroy(link);
+	return err;
+}
+
 int poll_probe__attach(struct poll_probe *probe, struct bpf_object *obj, const char *kind,
 		       const struct pipeline *pipeline)
 {
@@ -31,12 +48,17 @@ int poll_probe__attach(struct poll_probe *probe, struct bpf_object *obj, const c
 	int counts = bpf_object__find_map_fd_by_name(pipeline->obj, "counts"), err;
 
 	*probe = (struct poll_probe){ .polls = bpf_object__find_map_by_name(obj, "polls") };
-	/* Without the PMU libbpf would write to tracefs, where a probe outlives a killed process. */
-	if (!strcmp(kind, "kprobe") && access(KPROBE_PMU, R_OK))
-		return -EOPNOTSUPP;
 	err = bpf_map__reuse_fd(bpf_object__find_map_by_name(obj, "counts"), counts);
-	err = err ?: bpf_object__load(obj);
-	err = err ?: attach(&probe->leave, leave) ?: attach(&probe->enter, enter);
+	if (err)
+		goto out;
+	err = bpf_object__load(obj);
+	if (err)
+		goto out;
+	err = attach(&probe->leave, leave);
+	if (err)
+		goto out;
+	err = attach(&probe->enter, enter);
+out:
 	if (err)
 		poll_probe__detach(probe);
 	return err;

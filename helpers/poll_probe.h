@@ -11,7 +11,11 @@ struct poll_probe {
 	struct bpf_link *enter, *leave;
 };
 
-/* Load an open object and attach it. The kind is "kprobe" or "fentry". */
+/*
+ * Both load an open object, and the kind is "kprobe" or "fentry". The first
+ * returns the kernel's refusal of an empty probe of that kind, or 0.
+ */
+int poll_probe__try_kind(struct bpf_object *obj, const char *kind);
 int poll_probe__attach(struct poll_probe *probe, struct bpf_object *obj, const char *kind,
 		       const struct pipeline *pipeline);
 void poll_probe__detach(struct poll_probe *probe);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Cycles, instructions and branch misses for each call of tailcall_cost's chains. */
-#include <linux/perf_event.h>
 #include <test_progs.h>
+#include <linux/perf_event.h>
+#include <sched.h>
 
 #include "helpers/cost_chain.h"
 #include "helpers/counter.h"
@@ -107,49 +108,74 @@ static void measure(struct counters_test *t, const char *key, double budget)
 	samples__free(&samples);
 }
 
-/* A hypervisor may offer a counter that never moves. A load alone makes every event happen. */
-static const char *counter_problem(struct counters_test *t)
+/* Why perf_event_open() refused, if that is the machine's doing. */
+static const char *missing_counter(const struct counter_event *event, int err)
 {
+	if (event->type == PERF_TYPE_HARDWARE &&
+	    (err == -ENOENT || err == -EOPNOTSUPP || err == -ENODEV))
+		return "the kernel finds no PMU that counts it, as is usual in a virtual machine";
+	if (err == -ENOSYS)
+		return "the kernel was built without CONFIG_PERF_EVENTS";
+	if (err == -EACCES || err == -EPERM)
+		return counter__why_denied();
+	return NULL;
+}
+
+/* A hypervisor may offer a counter that never moves. A load alone makes every event happen. */
+static bool counter_works(struct counters_test *t, const char *name)
+{
+	const char *missing = missing_counter(t->event, t->counter);
 	struct counter_reading start;
-	double count = 0;
+	double count;
 	int err;
 
-	if (t->event->type == PERF_TYPE_HARDWARE &&
-	    (t->counter == -ENOENT || t->counter == -EOPNOTSUPP || t->counter == -ENODEV))
-		return "the kernel finds no PMU that counts it, as is usual in a virtual machine";
-	if (t->counter == -ENOSYS)
-		return "the kernel was built without CONFIG_PERF_EVENTS";
-	if (t->counter == -EACCES || t->counter == -EPERM)
-		return "counting in the kernel needs CAP_PERFMON";
+	if (missing) {
+		summary__skip(name, "%s", missing);
+		return false;
+	}
+	if (!ASSERT_GE(t->counter, 0, "open counter") ||
+	    !ASSERT_OK(counter__read(t->counter, &start), "read counter"))
+		return false;
 
-	err = t->counter < 0 ? t->counter : counter__read(t->counter, &start);
-	err = err ?: cost_chain__load(&t->loaded, "tc", "static");
+	err = cost_chain__load(&t->loaded, "tc", "static");
 	unload(t);
-	err = err ?: counter__since(t->counter, &start, &count);
-	if (err == -EAGAIN)
-		return "the PMU is in use, or this CPU of a hybrid processor has another";
-	return err ? strerror(-err) : count ? NULL : "the counter does not move";
+	if (!ASSERT_OK(err, "load"))
+		return false;
+
+	err = counter__since(t->counter, &start, &count);
+	if (err == -EAGAIN) {
+		summary__skip(name, "the PMU is in use");
+		return false;
+	}
+	if (!ASSERT_OK(err, "read counter again"))
+		return false;
+	if (!count)
+		summary__skip(name, "the counter does not move");
+	return count;
 }
 
 static void count_event(const struct counter_event *event, double budget)
 {
-	struct counters_test t = {
-		.event = event,
-		.counter = counter__open(event),
-		.packet = packet__build(ordinary_flow),
-	};
-	const char *problem = counter_problem(&t);
+	struct counters_test t = { .event = event, .packet = packet__build(ordinary_flow) };
+	cpu_set_t allowed, one;
 	char name[48];
 
+	/* On a hybrid processor, a counter works on only one kind of core. */
+	CPU_ZERO(&one);
+	CPU_SET(sched_getcpu(), &one);
+	if (!ASSERT_OK(sched_getaffinity(0, sizeof(allowed), &allowed), "get affinity") ||
+	    !ASSERT_OK(sched_setaffinity(0, sizeof(one), &one), "pin"))
+		return;
+
 	snprintf(name, sizeof(name), TEST "/%s", event->name);
-	if (problem) {
-		summary__skip(name, "%s", problem);
-	} else {
+	t.counter = counter__open(event);
+	if (counter_works(&t, name)) {
 		measure(&t, "static", budget / 2);
 		measure(&t, "dynamic", budget / 2);
 	}
 	if (t.counter >= 0)
 		close(t.counter);
+	sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 void serial_test_tailcall_counters(void)

@@ -14,6 +14,7 @@
 #include "progs/tailcall_dispatch.h"
 #include "tailcall_dispatch.skel.h"
 #include "tailcall_dispatch_ext.skel.h"
+#include "tailcall_dispatch_probe.skel.h"
 #include "tailcall_dispatch_stubs.skel.h"
 
 #define TEST "tailcall_dispatch"
@@ -40,7 +41,6 @@ static const struct way {
 struct joined {
 	const struct way *way;
 	const char *jump;
-	bool refused; /* the kernel cannot join programs this way */
 	int entries[NR_SIZES];
 	struct tailcall_dispatch *skel;
 	struct tailcall_dispatch_stubs *stubs[NR_SIZES];
@@ -105,9 +105,9 @@ static int load_dispatcher(struct joined *j, size_t size)
 		stubs->rodata->go_on[n] = 1U << XDP_PASS;
 	err = tailcall_dispatch_stubs__load(stubs);
 	j->entries[size] = bpf_program__fd(stubs->progs.dispatcher);
-	err = err ?: load_extensions(j, size);
-	j->refused = err;
-	return err;
+	if (err)
+		return err;
+	return load_extensions(j, size);
 }
 
 static struct bpf_map *map_named(const struct joined *j, const char *name)
@@ -189,23 +189,57 @@ static void part(struct joined *j)
 	*j = (struct joined){ .way = j->way, .jump = j->jump };
 }
 
+/* Returns the kernel's refusal of the simplest freplace program, or 0. */
+static int probe_freplace(void)
+{
+	struct tailcall_dispatch_probe *host = tailcall_dispatch_probe__open();
+	struct tailcall_dispatch_probe *ext = tailcall_dispatch_probe__open();
+	int err = 0;
+
+	if (!ASSERT_OK_PTR(host, "open probe") || !ASSERT_OK_PTR(ext, "open probe"))
+		goto out;
+	bpf_program__set_autoload(host->progs.target, true);
+	err = tailcall_dispatch_probe__load(host);
+	if (err)
+		goto out;
+
+	bpf_program__set_autoload(ext->progs.extension, true);
+	err = bpf_program__set_attach_target(ext->progs.extension,
+					     bpf_program__fd(host->progs.target), "stub");
+	if (err)
+		goto out;
+	err = tailcall_dispatch_probe__load(ext);
+	if (err)
+		goto out;
+	ext->links.extension = bpf_program__attach_trace(ext->progs.extension);
+	if (!ext->links.extension)
+		err = -errno;
+out:
+	tailcall_dispatch_probe__destroy(ext);
+	tailcall_dispatch_probe__destroy(host);
+	return err;
+}
+
 /* Whether a way does here what it should, and so may be timed. */
 static bool check_way(const struct way *way)
 {
 	struct joined j = { .way = way };
-	int err = join(&j);
+	int err = way->freplace ? probe_freplace() : 0;
 
-	if (!err && way->chain_map)
-		err = sequence__prove_steering(j.entries[NR_SIZES - 1],
-					       map_named(&j, way->chain_map));
-	errno = -err;
-	if (j.refused)
+	if (err) {
 		summary__skip(TEST "/freplace",
 			      "the kernel refuses freplace programs (%s). They need 5.6, "
 			      "the JIT and kernel BTF; try ./vmtest.sh -k v6.12",
 			      strerror(-err));
-	else
-		ASSERT_OK(err, way->name);
+		return false;
+	}
+
+	err = join(&j);
+	if (!err && way->chain_map)
+		err = sequence__prove_steering(j.entries[NR_SIZES - 1],
+					       map_named(&j, way->chain_map));
+	errno = -err;
+	ASSERT_OK(err, way->name);
 	part(&j);
 	return !err;
 }

@@ -6,6 +6,7 @@
  */
 #include <test_progs.h>
 
+#include "helpers/counter.h"
 #include "helpers/iperf.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
@@ -269,11 +270,15 @@ static void measure_with_stats(struct traffic_test *t, const char *name)
 {
 	int fd = bpf_enable_stats(BPF_STATS_RUN_TIME);
 
-	if (fd < 0) {
-		summary__skip(name, "the kernel refuses BPF_ENABLE_STATS (%s), which came in 5.8",
+	if (fd == -EINVAL || fd == -EPERM) {
+		summary__skip(name,
+			      "the kernel refuses BPF_ENABLE_STATS (%s), "
+			      "which came in 5.8 and needs CAP_SYS_ADMIN",
 			      strerror(-fd));
 		return;
 	}
+	if (!ASSERT_GE(fd, 0, "enable stats"))
+		return;
 	measure(t);
 	close(fd);
 }
@@ -282,19 +287,28 @@ static void measure_with_stats(struct traffic_test *t, const char *name)
 static bool choose_probe(struct traffic_test *t, const char *name)
 {
 	static const char *const kinds[] = { "kprobe", "fentry" };
-	char refusals[200] = "";
+	struct tailcall_traffic_probe *skel;
+	char refusals[300] = "";
+	const char *why;
 	size_t i, len = 0;
 	int err = -EINVAL;
 
-	for (i = 0; i < ARRAY_SIZE(kinds) && err; i++) {
+	for (i = 0; i < ARRAY_SIZE(kinds); i++) {
 		if (t->settings.probe && strcmp(t->settings.probe, kinds[i]) != 0)
 			continue;
 		t->probe_kind = kinds[i];
-		err = attach_probe(t);
-		detach_probe(t);
-		if (err)
-			len += snprintf(refusals + len, sizeof(refusals) - len, "%s%s (%s)",
-					len ? " and " : "", kinds[i], strerror(-err));
+		skel = tailcall_traffic_probe__open();
+		if (!ASSERT_OK_PTR(skel, "open probes"))
+			return false;
+		err = poll_probe__try_kind(skel->obj, kinds[i]);
+		tailcall_traffic_probe__destroy(skel);
+		if (!err)
+			break;
+		why = strerror(-err);
+		if (err == -EACCES && !strcmp(kinds[i], "kprobe"))
+			why = counter__why_denied();
+		len += snprintf(refusals + len, sizeof(refusals) - len, "%s%s (%s)",
+				len ? " and " : "", kinds[i], why);
 	}
 	if (err)
 		summary__skip(name, "the kernel refuses %s on veth_poll", refusals);
@@ -339,6 +353,22 @@ static void run_subtests(struct traffic_test *t)
 	test__end_subtest();
 }
 
+/* Whether a veth pair could not be made for want of something, and not through a fault. */
+static bool machine_lacks_veth(int err)
+{
+	switch (-err) {
+	case EPERM:	   /* CAP_SYS_ADMIN or CAP_NET_ADMIN */
+	case EACCES:	   /* a security module's consent */
+	case ENOSPC:	   /* room under user.max_net_namespaces */
+	case ENOENT:	   /* CONFIG_NET_NS */
+	case EOPNOTSUPP:   /* CONFIG_VETH */
+	case EAFNOSUPPORT: /* CONFIG_INET */
+		return true;
+	default:
+		return false;
+	}
+}
+
 void serial_test_tailcall_traffic(void)
 {
 	static struct traffic_test t;
@@ -350,8 +380,10 @@ void serial_test_tailcall_traffic(void)
 		return;
 	}
 	err = veth_pair__create(&t.pair);
-	if (err)
+	if (machine_lacks_veth(err))
 		summary__skip(TEST, "cannot %s: %s", t.pair.failed, strerror(-err));
+	else if (err)
+		PRINT_FAIL("cannot %s: %s\n", t.pair.failed, strerror(-err));
 	else if (!iperf__installed(&t.pair))
 		summary__skip(
 			TEST,

@@ -68,3 +68,12 @@ PROBE(kprobe_enter, "?kprobe", enter)
 PROBE(kprobe_leave, "?kretprobe", leave)
 PROBE(fentry_enter, "?fentry", enter)
 PROBE(fentry_leave, "?fexit", leave)
+
+/* These tell a kernel that cannot probe veth_poll() from a fault in the programs above. */
+static __always_inline int nothing(void)
+{
+	return 0;
+}
+
+PROBE(kprobe_nothing, "?kprobe", nothing)
+PROBE(fentry_nothing, "?fentry", nothing)
