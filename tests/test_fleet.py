@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """The fleet's playbook: its plan, its checks, a run on this machine, and one with reboots."""
 
+import hashlib
+import os
 import platform
 import runpy
 import sys
@@ -174,6 +176,34 @@ def test_hosts_fail_alone_and_a_second_run_fills_the_gap(tmp_path):
     assert len(records(folder / "results", "samples", case="dynamic/len01", jump=jump)) == 2
 
 
+def test_ubuntus_extra_modules_come_with_its_image(tmp_path):
+    """From a repository in a folder. Its packages are empty, so nothing reaches /boot."""
+    release, index = "6.8.0-1-generic", ""
+    image, modules, extra = (f"linux-{p}-{release}" for p in ("image", "modules", "modules-extra"))
+    depends = {image: modules, modules: "kmod", extra: image, f"{extra}-64k": "kmod"}
+    for name, needs in depends.items():
+        control = f"Package: {name}\nVersion: 1\nArchitecture: all\nDepends: {needs}\n"
+        (tmp_path / name / "DEBIAN").mkdir(parents=True)
+        (tmp_path / name / "DEBIAN/control").write_text(control)
+        run("dpkg-deb", "--build", tmp_path / name)
+        deb = (tmp_path / f"{name}.deb").read_bytes()
+        index += f"{control}Filename: ./{name}.deb\nSize: {len(deb)}\n"
+        index += f"SHA256: {hashlib.sha256(deb).hexdigest()}\n\n"
+    (tmp_path / "Packages").write_text(index)
+    for folder in ("etc/apt/apt.conf.d", "var/lib/apt/lists/partial", "var/cache/apt", "bin"):
+        (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / "etc/apt/sources.list").write_text(f"deb [trusted=yes] copy:{tmp_path} ./\n")
+    (tmp_path / "apt.conf").write_text(f'Dir "{tmp_path}";\nAPT::Sandbox::User "root";\n')
+    (tmp_path / "bin/mkinitramfs").symlink_to("/bin/false")
+    env = {"APT_CONFIG": tmp_path / "apt.conf", "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
+
+    done = run(ROLE / "files/install.sh", release, "id", tmp_path / "got", image, env=env, status=1)
+    assert "hold no image" in done.stderr
+    assert {deb.name.split("_")[0] for deb in tmp_path.glob("got/*")} == {image, modules, extra}
+
+
+# An administrator's own lines. The guests' default entries are restricted, so they are spared.
+PASSWORD = 'if [ "$default" = tailcost ]; then set superusers=root; password root secret; fi'
 BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
 # What decides the default entry, now and after the next update-grub.
 BOOT_STATE = (
@@ -196,7 +226,7 @@ def test_two_servers_install_and_boot_kernels(tmp_path):
     ):
         a.wait()
         b.wait()
-        a.ssh("echo '# the administrator was here' | sudo tee /boot/grub/custom.cfg")
+        a.ssh(f"echo '{PASSWORD}' | sudo tee /boot/grub/custom.cfg")
         before = [server.ssh(BOOT_STATE).stdout for server in (a, b)]
         files = [server.ssh("ls /boot /lib/modules /var/lib").stdout for server in (a, b)]
         hosts = {

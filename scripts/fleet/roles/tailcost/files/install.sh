@@ -27,10 +27,15 @@ with_parts() {
 	done
 }
 
+# Ubuntu keeps many NIC and disk drivers in a package that the image does not depend on.
+extra_modules() {
+	apt-cache pkgnames linux-modules-extra- | grep -xF "linux-modules-extra-$release" || true
+}
+
 download() {
 	log=$(apt-get update -qq 2>&1) || echo "$log" >&2
 	# shellcheck disable=SC2046
-	apt-get download -qq -o APT::Sandbox::User=root $(with_parts "$@" | sort -u) ||
+	apt-get download -qq -o APT::Sandbox::User=root $(with_parts "$@" $(extra_modules) | sort -u) ||
 		die "apt cannot fetch $*. Add its suite to the host's sources, or give a .deb file."
 }
 

@@ -56,11 +56,12 @@ arguments() {
 
 # The entry exists only in the boot that asks for it, so no other entry's number moves.
 # If it does not load, as under Secure Boot, GRUB would wait for a key; reboot instead.
+# Without --unrestricted, a GRUB that has superusers would wait for a password.
 entry() {
 	cat << END
 $begin
 if [ "\$default" = tailcost ]; then
-menuentry 'tailcost' --id tailcost {
+menuentry 'tailcost' --unrestricted --id tailcost {
 $(prepare_grub_to_access_device "$(grub-probe --target=device "$1")")
 if linux '$(grub-mkrelpath "$1")' $(arguments "$3"); then
 	if $([ -e "$2" ] && echo "initrd '$(grub-mkrelpath "$2")'" || echo true); then boot; fi
