@@ -8,10 +8,33 @@ from studies.published import CHAIGNON
 from vmtest.errors import VmtestError
 
 
-def test_the_published_figures_give_the_published_claims():
-    found = claims.judge(CHAIGNON, CHAIGNON)
+def costs(retpoline, plain, direct, unwound):
+    return {
+        ((5, 4), "on"): retpoline,
+        ((5, 4), "off"): plain,
+        ((5, 5), "on"): direct,
+        ((5, 10), "on"): unwound,
+    }
+
+
+def test_each_claim_is_worked_out_from_its_own_figures():
+    found = claims.judge(costs(20, 10, 4, 12), costs(10, 8, 5, 6))
+    assert [claim.ours for claim in found] == pytest.approx([2, 0.8, 0.5])
+    assert [claim.ours_at_4 for claim in found] == pytest.approx([1.25, 0.5, 0.2])
     assert [claim.form.format(claim.theirs) for claim in found] == ["2.0x", "84%", "41%"]
-    assert {claim.judgement for claim in found} == {"agrees"}
+
+
+@pytest.mark.parametrize(
+    ("ours", "agreed"),
+    [
+        (costs(20, 10, 4, 12), [True, True, True]),
+        (costs(20, 7.9, 4, 12), [False, True, True]),
+        (costs(20, 10, 7, 12), [True, False, True]),
+        (costs(20, 10, 4, 12.4), [True, True, False]),
+    ],
+)
+def test_a_claim_agrees_within_a_quarter(ours, agreed):
+    assert [claim.judgement == "agrees" for claim in claims.judge(ours, ours)] == agreed
 
 
 @pytest.mark.parametrize(("cost", "words"), [(18, "larger"), (4, "smaller"), (1, "other way")])

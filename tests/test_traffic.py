@@ -233,8 +233,16 @@ def test_probes_go_with_the_process_and_their_figures_add_up(tmp_path):
         least = sum(e * c for e, c in zip(edges[:-1], counts, strict=True)) / sum(counts)
         assert min(means) <= 2 * least
         assert least <= max(means)
-        assert min(found[f"{case}/above_16us"]["values"]) >= 16000
-        assert all(v < 16000 for v in found.get(f"{case}/below_16us", {}).get("values", []))
+        sides = re.search(rf"{case}: \d+ polls, (\d+) below 16 us and (\d+)", notes(out, TEST))
+        below, above = map(int, sides.groups())
+        assert below + above == sum(counts)
+        bins = list(zip(edges[:-1], counts, strict=True))
+        assert sum(n for edge, n in bins if edge < 8192) <= below
+        assert sum(n for edge, n in bins if edge >= 16384) <= above
+        for side, polls in {"below": below, "above": above}.items():
+            assert (f"{case}/{side}_16us" in found) == (polls > 0)
+            values = found[f"{case}/{side}_16us"]["values"] if polls else []
+            assert all((value < 16000) == (side == "below") for value in values)
 
 
 def parse(text):
