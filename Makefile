@@ -51,7 +51,7 @@ REPLAY_OBJS := $(REPLAY_SRCS:%.c=$(OUTPUT)/%.o)
 
 all: $(TEST_PROGS)
 static: $(OUTPUT)/test_progs-static
-tools: static $(OUTPUT)/replay
+tools: static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay
 
 # Replace the target with a command's output only if that differs, so that it keeps its age.
 update = mkdir -p $(@D) && { $(1); } > $@.$$$$ && \
@@ -110,13 +110,19 @@ $(OUTPUT)/test_progs-static: $(OBJS) $(OUTPUT)/objects
 	$(call msg,BINARY)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -static -s $(OBJS) $(LIBBPF_STATIC_LIBS) -o $@
 
+# For a guest that reads a capture. See runner/pcap.mk.
+$(OUTPUT)/test_progs-dynamic: $(OBJS) $(OUTPUT)/objects
+	$(call msg,BINARY)
+	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) -s $(OBJS) $(LIBBPF_LIBS) $(PCAP_LDLIBS) -o $@
+
 $(OUTPUT)/replay: $(REPLAY_OBJS)
 	$(call msg,BINARY)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lseccomp -o $@
 
 clean:
 	$(Q)$(RM) -r $(TEST_PROGS) $(SKELS) $(addprefix $(OUTPUT)/,flags objects tests.h replay \
-		test_progs-static test_progs.[od]) $(foreach o,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS),$(o:.o=).*[od])
+		test_progs-static test_progs-dynamic test_progs.[od]) \
+		$(foreach o,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS),$(o:.o=).*[od])
 
 include scripts/tasks.mk
 -include $(patsubst %.o,%.d,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS))

@@ -80,7 +80,7 @@ install: all tools
 	tar -c --exclude=__pycache__ COPYING README.md VERSION docs examples helpers prog_tests \
 		progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
 	install $(TEST_PROGS) "$(LIBDIR)"
-	install $(OUTPUT)/test_progs-static $(OUTPUT)/replay "$(LIBDIR)/build"
+	install $(OUTPUT)/test_progs-static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay "$(LIBDIR)/build"
 	scripts/venv.sh "$(LIBDIR)/.venv" scripts/requirements.txt
 	ln -sf ../lib/tailcost/vmtest/vmtest.sh "$(DESTDIR)$(PREFIX)/bin/vmtest.sh"
 	ln -sf ../lib/tailcost/scripts/tailcost.sh "$(DESTDIR)$(PREFIX)/bin/tailcost"

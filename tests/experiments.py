@@ -64,6 +64,10 @@ def broken_build():
         ("progs/tailcall_spread.c", "LAST_SLOT + 1 - (length)", "LAST_SLOT - (length) / 2"),
         ("progs/tailcall_spread.c", "i < SPREAD_SLOW_READS", "i < 1"),
         ("progs/tailcall_traffic.c", "n, 1), SLOT_CHAIN + (n) + 1", "n, 1), SLOT_BALANCER"),
+        # Errors that are the suite's own, and so no reason to skip.
+        ("helpers/counter.c", "read(fd, reading, sizeof(*reading))", "read(fd, reading, 1)"),
+        ("prog_tests/tailcall_dispatch.c", '"stub_%u"', '"absent_%u"'),
+        ("progs/tailcall_traffic_probe.c", "if (bin < POLL_BINS)", "if (bin)"),
         # The sender is now in the network of rule 300, which only 2x300 has.
         ("helpers/veth_pair.h", "0xc612000", "0x64412c0"),
         ("helpers/iperf.c", 'CONNECT_MS "10000"', 'CONNECT_MS "200"'),

@@ -1,12 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcall_counters. A software event takes the same path as the PMU's."""
 
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments import figures, guest_results, library, median, outcomes
-from support import records, test_progs
+from experiments import broken_build, figures, guest_results, library, median, outcomes
+from support import records, test_progs, vmtest
 
 TEST = "tailcall_counters"
 EVENTS = ("cycles", "instructions", "branch-misses", "task-clock")
@@ -29,13 +32,53 @@ def test_the_task_clock_agrees_with_the_wall_clock(tmp_path):
     assert 1 / 3 < median(counted) / median(timed) < 3
 
 
-def test_each_hardware_event_is_counted_or_said_to_be_missing(tmp_path):
-    output = test_progs("-a", TEST, "--budget", "0.5", "--results", tmp_path / "r").stdout
+def test_each_hardware_event_is_counted_if_the_kernel_lists_it(tmp_path):
+    test_progs("-a", TEST, "--budget", "0.5", "--results", tmp_path / "r")
     statuses = outcomes(tmp_path / "r", TEST)
     assert tuple(statuses) == EVENTS[:3]
+    listed = {path.name for path in Path("/sys/bus/event_source/devices").glob("cpu*/events/*")}
     for event, status in statuses.items():
-        assert (cases(event) <= set(figures(tmp_path / "r", TEST))) == (status == "OK")
-        assert (f"{TEST}/{event} skipped: " in output) == (status == "SKIP")
+        counted = cases(event) <= set(figures(tmp_path / "r", TEST))
+        skips = [s["reason"] for s in records(tmp_path / "r", "skip", test=f"{TEST}/{event}")]
+        if event.replace("cycles", "cpu-cycles") not in listed:
+            assert (status, counted) == ("SKIP", False)
+            assert "finds no PMU" in skips[0]
+        elif skips != ["the counter does not move"]:  # a hypervisor's doing
+            assert (status, counted) == ("OK", True)
+
+
+def test_an_error_of_the_suites_own_is_no_skip(tmp_path):
+    """In a guest, which is sure to have freplace and probes."""
+    subtests = {TEST: "task-clock", "tailcall_dispatch": "freplace"}
+    subtests["tailcall_traffic"] = "2x300/veth_poll"
+    selection = ",".join(f"{test}/{subtest}" for test, subtest in subtests.items())
+    command = ["./test_progs", "-a", selection, "--counters", "task-clock"]
+    vmtest("-k", "v6.12", "--copy", broken_build(), "-o", tmp_path, "--", *command, status=1)
+    for test, subtest in subtests.items():
+        assert outcomes(tmp_path, test) == {subtest: "FAIL"}
+
+
+def test_the_sysctl_that_denies_counters_is_named(tmp_path):
+    """On Debian's kernels, level 3 asks for CAP_SYS_ADMIN."""
+    script = f"""echo 3 > /proc/sys/kernel/perf_event_paranoid
+        ./setpriv --bounding-set=-sys_admin ./test_progs -a {TEST} --counters task-clock"""
+    setpriv = ["--copy", "/usr/bin/setpriv"]
+    output = vmtest("-k", "v6.1", *setpriv, "-o", tmp_path, "--", "sh", "-c", script).stdout
+    assert "kernel.perf_event_paranoid is 3: set it to 1, or run with CAP_SYS_ADMIN" in output
+
+
+@given(st.lists(st.sampled_from(["cpu_core", "cpu_atom", "cpu_lowpower"]), max_size=24))
+def test_each_core_of_a_hybrid_cpu_gets_its_own_pmu(tmp_path_factory, cores):
+    devices = tmp_path_factory.mktemp("devices")
+    types = {"cpu_core": 4, "cpu_atom": 10, "cpu_lowpower": 11}
+    for pmu in set(cores):
+        mask = "".join("1" if core == pmu else "0" for core in cores)
+        spans = [sorted({ones.start(), ones.end() - 1}) for ones in re.finditer("1+", mask)]
+        (devices / pmu).mkdir()
+        (devices / pmu / "type").write_text(f"{types[pmu]}\n")
+        (devices / pmu / "cpus").write_text(",".join("-".join(map(str, s)) for s in spans) + "\n")
+    found = [library().counter__hybrid_pmu(bytes(devices), cpu) for cpu in range(len(cores) + 1)]
+    assert found == [*(types[core] for core in cores), 0]
 
 
 def test_an_emulator_has_no_pmu_and_reports_no_time():

@@ -10,10 +10,10 @@ from ipaddress import IPv4Address
 import pytest
 
 from experiments import broken_build, figures, notes, outcomes
-from support import OUTPUT, ROOT, TEST_PROGS, run, test_progs
+from support import OUTPUT, ROOT, TEST_PROGS, run, test_progs, vmtest
 
 TEST = "tailcall_cost_merged"
-ETHERNET, LINUX_SLL = 1, 113
+ETHERNET, RAW, WIFI, LINUX_SLL, LINUX_SLL2 = 1, 101, 105, 113, 276
 
 
 def frame(source="192.0.2.1", size=100):
@@ -35,13 +35,13 @@ def pcap(frames, link=ETHERNET, snaplen=262144, order="<", magic=0xA1B2C3D4):
     )
 
 
-def pcapng(frames, links=(ETHERNET,)):
+def pcapng(frames, links=(ETHERNET,), snaplens=(262144,)):
     def block(kind, body):
         body += bytes(-len(body) % 4)
         return struct.pack("<II", kind, len(body) + 12) + body + struct.pack("<I", len(body) + 12)
 
     blocks = [block(0x0A0D0D0A, struct.pack("<IHHq", 0x1A2B3C4D, 1, 0, -1))]
-    blocks += [block(1, struct.pack("<H2xI", link, 262144)) for link in links]
+    blocks += [block(1, struct.pack("<H2xI", link, size)) for link in links for size in snaplens]
     return b"".join(blocks + [block(6, struct.pack("<12xII", len(f), len(f)) + f) for f in frames])
 
 
@@ -71,12 +71,45 @@ def test_packets_are_timed_or_counted_and_named(timed):
 def test_a_capture_is_known_by_its_frames_in_any_format(timed):
     forms = [pcap(MIXED), pcapng(MIXED), pcap(MIXED, order=">"), pcap(MIXED, magic=0xA1B23C4D)]
     cases = []
-    for content in [*forms, pcap(MIXED, snaplen=54)]:
+    for content in [*forms, pcap(MIXED, snaplen=54), gzip.compress(pcapng(MIXED))]:
         results = timed(content)
         assert "4 of the 7 packets" in notes(results, TEST)
         cases.append(set(figures(results, TEST)))
     assert all(each == cases[0] for each in cases)
     assert not cases[0] & set(figures(timed(pcap([frame()])), TEST))
+
+
+REFRAMED = {
+    LINUX_SLL: lambda f: struct.pack("!HHH8x", 0, 1, 6) + f[12:],
+    LINUX_SLL2: lambda f: f[12:14] + struct.pack("!2xIHBB8x", 2, 1, 0, 6) + f[14:],
+    RAW: lambda f: f[14:],
+}
+
+
+@pytest.mark.parametrize("link", REFRAMED)
+def test_another_link_gives_the_frames_that_ethernet_would(timed, link):
+    ipv6 = (bytes(12) + b"\x86\xdd\x60").ljust(80, b"\0")
+    netlink = (bytes(12) + b"\x00\x10").ljust(80, b"\0")
+    frames = [frame(), HITS_RULE_0, ipv6, frame(size=1514), frame(size=1515)]
+    cases = set(figures(timed(pcap(frames)), TEST))
+    results = timed(pcap([*map(REFRAMED[link], [*frames, netlink]), b""], link=link))
+    assert set(figures(results, TEST)) == cases
+    said = notes(results, TEST)
+    assert "3 of the 7 packets" in said
+    assert "made-up Ethernet header" in said
+    assert "2 not Ethernet: no. 6, 7" in said
+
+
+@pytest.mark.parametrize("option", ["--packets", "--copy"])
+def test_a_guest_reads_a_capture(tmp_path, option):
+    path = tmp_path / "my capture.pcap.gz"
+    path.write_bytes(gzip.compress(pcap(MIXED)))
+    command = ["./test_progs", "-t", f"{TEST}/packets/20x1"]
+    command += ["--packets", path.name] if option == "--copy" else []
+    vmtest("-k", "v5.10", "--accel=tcg", option, path, "-o", tmp_path, "--", *command)
+    assert "4 of the 7 packets in my capture.pcap.gz are run" in notes(tmp_path, TEST)
+    assert outcomes(tmp_path, TEST) == {"packets/20x1": "OK"}
+    assert not figures(tmp_path, TEST)
 
 
 def test_a_long_capture_says_what_it_leaves_out(timed):
@@ -88,11 +121,11 @@ def test_a_long_capture_says_what_it_leaves_out(timed):
 @pytest.mark.parametrize(
     ("content", "why"),
     [
-        (pcap([frame()] * 2, link=LINUX_SLL), "2 not Ethernet but LINUX_SLL"),
+        (pcap([frame()] * 2, link=WIFI), "2 not Ethernet but IEEE802_11"),
         (pcap([frame()], snaplen=40), "1 captured without all their headers"),
         (pcap([HITS_RULE_0]), "1 dropped by a rule"),
     ],
-    ids=["cooked", "no headers", "dropped"],
+    ids=["wifi", "no headers", "dropped"],
 )
 def test_with_nothing_to_time_there_is_no_figure(timed, content, why):
     results = timed(content, name="caf\udce9.pcap")
@@ -107,12 +140,13 @@ def test_with_nothing_to_time_there_is_no_figure(timed, content, why):
         (pcap(MIXED)[:-1], "is cut off after 6 whole packets"),
         (pcapng(MIXED)[:-1], "is cut off after 6 whole packets"),
         (pcapng(MIXED, links=(ETHERNET, LINUX_SLL)), "unlike interfaces"),
+        (pcapng(MIXED, snaplens=(100, 200)), "editcap -F pcap FILE"),
         (pcap([]), "holds no packets"),
-        (gzip.compress(pcap(MIXED)), "is no pcap or pcapng capture"),
+        (gzip.compress(pcap(MIXED))[:-4], "cannot unpack"),
         (b"No.,Time,Source\n1,0.0,192.0.2.1\n", "is no pcap or pcapng capture"),
         (b"", "is no pcap or pcapng capture"),
     ],
-    ids=["cut", "cut pcapng", "two links", "no packets", "gzip", "csv", "empty"],
+    ids=["cut", "cut pcapng", "two links", "two lengths", "no packets", "cut gzip", "csv", "empty"],
 )
 def test_an_unusable_file_is_named_with_its_fault(timed, content, message):
     said = timed(content, status=3)
@@ -126,6 +160,15 @@ def test_a_pipe_will_do(tmp_path):
     assert (
         "4 of the 7 packets in stdin" in run("sh", "-c", script, TEST_PROGS, tmp_path / "c").stdout
     )
+
+
+@pytest.mark.parametrize("link", REFRAMED)
+def test_random_bytes_on_another_link_are_accounted_for(timed, link):
+    rng = random.Random(link)
+    frames = [rng.randbytes(rng.choice([rng.randrange(40), 1500, 1530])) for _ in range(300)]
+    said = notes(timed(pcap(frames, link=link, snaplen=rng.choice([21, 2000]))), TEST)
+    counts = re.findall(r"20x1: (\d+) of|not timed: (\d+)", said)
+    assert sum(int(kept or omitted) for kept, omitted in counts) == len(frames)
 
 
 def test_every_packet_of_a_random_capture_is_accounted_for(timed):

@@ -7,6 +7,8 @@ import pytest
 
 import kernel_edits
 from support import ROOT, records, vmtest
+from vmtest.kernels.build import build
+from vmtest.kernels.patches import Patch
 from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import JIT
 
@@ -50,6 +52,15 @@ def test_a_slow_patch_is_a_regression(patched):
 def test_a_patch_that_breaks_the_limit(patched):
     output = patched(kernel_edits.WRONG_LIMIT, status=1).stdout
     assert re.search(r"Patched: +FAILED: .*tailcall_limit/static/33_calls", output)
+
+
+def test_fuzz_is_remarked_on_even_from_the_cache(tree):
+    first, _, rest = tree.read("README").partition("\n")
+    diff = f"--- a/README\n+++ b/README\n@@ -1,3 +1,4 @@\n older {first}\n"
+    diff += " {}\n+added\n {}\n".format(*rest.splitlines())
+    for _ in range(2):
+        kernel = build(tree, {}, [Patch("fuzzy", diff)])
+        assert kernel.remarks == ("README: hunk #1 needed fuzz 1, at line 1",)
 
 
 def test_a_compile_error(patched):

@@ -12,7 +12,7 @@ import pytest
 
 from support import run, vmtest
 from vmtest.errors import VmtestError
-from vmtest.kernels import debian
+from vmtest.kernels import debian, sites
 from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import JIT
 from vmtest.kernels.version import Version
@@ -75,6 +75,31 @@ def test_mainline(site, package, wanted, folder):
     done = vmtest("-k", wanted, "--", "uname", "-r")
     assert done.stdout.startswith("5.10.0-")
     assert "Ubuntu mainline, v5.10" in done.stderr
+
+
+def test_of_two_builds_in_a_folder_the_newer_is_taken(site):
+    names = [
+        f"linux-{part}-5.16.0-051600-generic_5.16.0-051600.{stamp}_amd64.deb"
+        for stamp, parts in {
+            "202201091830": ("image-unsigned", "modules"),
+            "202201092355": ("image-unsigned", "modules"),
+            "202201100100": ("modules",),  # whose image failed to build
+        }.items()
+        for part in parts
+    ]
+    (site / "mainline/v5.16/amd64").mkdir(parents=True)
+    index = "".join(f"{'0' * 64}  {name}\n" for name in names)
+    (site / "mainline/v5.16/amd64/CHECKSUMS").write_text(index)
+    assert [deb.name for deb in sites.find_mainline(Version(5, 16, 0))] == names[2:4]
+
+
+def test_a_damaged_kernel_is_fetched_again(site, package):
+    publish_build(site, "v5.10/amd64", package)
+    image = resolve("v5.10.0").image
+    whole = image.read_bytes()
+    for damage in (whole[:-9] + b"scribbled", b""):
+        image.write_bytes(damage)
+        assert resolve("v5.10.0").image.read_bytes() == whole
 
 
 def test_an_exact_version_is_not_replaced(site, package):

@@ -2,6 +2,7 @@
 """vmtest.sh with other commands than the suite, and when things go wrong."""
 
 import os
+import re
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import ROOT, run, vmtest, wait_for
-from vmtest.kernels.resolve import resolve
+from vmtest.guests import faults, qemu
+from vmtest.kernels import debian
+from vmtest.kernels.resolve import print_offers, resolve
 from vmtest.kernels.version import Version
 
 
@@ -51,6 +54,90 @@ def test_list():
     assert {"v5.10", "v6.1", "v6.12"} <= set(offered)
 
 
+def test_the_list_shows_the_newest_of_a_series(monkeypatch, capsys):
+    offers = [debian.Offer(Version(6, 1, patch), "bookworm", (), "") for patch in (20, 3)]
+    monkeypatch.setattr(debian, "offers", lambda suite, pattern: offers)
+    print_offers()
+    assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["v6.1", "6.1.20", "6.1.20"]
+
+
+def test_too_many_boots(guest):
+    assert "from 1 to 999" in guest("--boots", "9" * 30, status=2).stderr
+
+
+CANCELS_A_THREAD = """
+#include <pthread.h>
+#include <unistd.h>
+int answer(void);
+static void *wait_forever(void *arg) { for (;;) pause(); }
+int main(void)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, wait_forever, NULL);
+	pthread_cancel(thread);
+	pthread_join(thread, NULL);
+	return answer();
+}
+"""
+
+
+def test_a_folder_with_a_program_brings_its_libraries(guest, tmp_path):
+    """Also the one that glibc opens by itself to cancel a thread."""
+    folder, library = tmp_path / "my tools", tmp_path / "my lib/libanswer.so"
+    for path in (folder / "empty", library.parent):
+        path.mkdir(parents=True)
+    (tmp_path / "data").write_text("linked\n")
+    (folder / "link").symlink_to("../data")
+    run("cc", "-shared", "-o", library, "-xc", "-", input="int answer(void) { return 42; }")
+    flags = [f"-L{library.parent}", "-lanswer", "-Wl,-rpath,$ORIGIN/../my lib"]
+    run("cc", "-pthread", "-o", folder / "tool", "-xc", "-", *flags, input=CANCELS_A_THREAD)
+
+    command = ["--copy", folder, "--", "sh", "-c", "cd my* && ls && cat link && ./tool"]
+    assert guest(*command, status=42).stdout.split() == ["empty", "link", "tool", "linked"]
+    library.unlink()
+    assert "needs libanswer.so" in guest(*command, status=125).stderr
+
+
+def test_a_warning_at_boot_that_is_apart_from_bpf_is_only_named(guest):
+    """This option makes the kernel warn of each early mapping."""
+    done = guest("--append", "early_ioremap_debug", "--", "true")
+    assert re.search(r"warned while booting.*\n.*WARNING: .*early_ioremap", done.stderr)
+    assert ("since KVM does not work here: " in done.stderr) == bool(qemu.kvm_problem())
+
+
+@pytest.mark.parametrize(
+    ("first_line", "caller", "fatal"),
+    [
+        ("WARNING: CPU: 0 PID: 0 at arch/x86/kernel/fpu/xstate.c:1", "setup_arch", False),
+        ("WARNING: CPU: 0 PID: 0 at arch/x86/kernel/alternative.c:1", "start_kernel", True),
+        ("WARNING: CPU: 0 PID: 1 at mm/vmalloc.c:1", "bpf_prog_pack_alloc", True),
+        ("BUG: sleeping function called from invalid context", "setup_arch", True),
+    ],
+)
+def test_which_faults_at_boot_count(first_line, caller, fatal):
+    lines = [first_line, "Not tainted 6.9.0-bpf-next", f" {caller}+0x1/0x9", "---[ end trace ]---"]
+    log = "".join(f"[    0.1] {line}\n" for line in [*lines, "Run /init as init process"])
+    assert faults.find(log) == ((first_line, "") if fatal else ("", first_line))
+    assert faults.find(log + "[    2.0] WARNING: later\n").fatal
+
+
+def test_a_timed_guest_is_pinned_to_a_performance_core(image, tmp_path):
+    cores = tmp_path / "cpus"
+    assert qemu.choose_cpu(cores) in os.sched_getaffinity(0)
+    for cpu in sorted(os.sched_getaffinity(0))[:2]:
+        cores.write_text(f"{cpu},9000-9003\n")
+        assert qemu.choose_cpu(cores) == cpu
+
+    machine = qemu.Machine(False, False, False, "", 9, cpu=cpu)
+    with subprocess.Popen([*machine.command(image, cores, ""), "-S"], cwd=tmp_path) as process:
+        try:
+            wait_for(lambda: "qemu" in Path(f"/proc/{process.pid}/comm").read_text(), 10)
+            assert os.sched_getaffinity(process.pid) == {cpu}
+        finally:
+            process.kill()
+
+
 def test_a_warning_in_the_kernels_log_fails_the_run(guest):
     done = guest("--", "sh", "-c", "echo 'WARNING: CPU: 0 PID: 1 at x.c:1' > /dev/kmsg", status=1)
     assert "WARNING: CPU: 0" in done.stderr
@@ -80,6 +167,8 @@ def test_a_mode_that_did_not_take_effect(guest, tmp_path):
         ("v5.10.9999", "cannot find v5.10.9999"),
         ("v3.10", "4.19 or later"),
         ("banana", "is not a version"),
+        ("~no-such-user/linux", "is not a version"),
+        ("~no-such-user/linux@HEAD", "is not a version"),
         (".@no-such-revision", "no such revision"),
     ],
 )

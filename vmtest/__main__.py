@@ -9,7 +9,7 @@ from pathlib import Path
 from types import FrameType
 
 from tailcost.errors import status_of
-from vmtest import arguments, tools
+from vmtest import arguments, scratch, tools
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import fuzzing, guest, matrix, qemu
@@ -26,7 +26,8 @@ def _job(args: Options) -> Job:
         command = ["sh", "-c", '[ $# = 0 ] || "$@" < /dev/null; exec sh', "sh", *args.command]
         return Job(command, args.copy, sys.stdin.buffer.read())
     default = () if args.shell else DEFAULT_COMMAND
-    return Job(args.command or default, args.copy, interactive=args.shell)
+    job = Job(args.command or default, args.copy, interactive=args.shell)
+    return job.with_packets(args.packets) if args.packets else job
 
 
 def _machine(args: Options, job: Job) -> qemu.Machine:
@@ -34,6 +35,8 @@ def _machine(args: Options, job: Job) -> qemu.Machine:
     problem = "--accel tcg" if args.accel == "tcg" else qemu.kvm_problem()
     if problem and args.accel == "kvm":
         raise VmtestError(f"KVM does not work here: {problem}.\nUse --accel tcg, or leave it out.")
+    if problem and args.accel == "auto":
+        say(f"the guests are emulated, since KVM does not work here: {problem}")
     return qemu.Machine(
         kvm=not problem,
         # -icount skips over every sleep, which only the suite is sure not to mind.
@@ -41,6 +44,7 @@ def _machine(args: Options, job: Job) -> qemu.Machine:
         interactive=job.interactive,
         append=" ".join(args.append),
         timeout=args.timeout,
+        cpu=None if problem else qemu.choose_cpu(),
     )
 
 
@@ -95,6 +99,7 @@ def main() -> int:
     if args.prune_cache is not None:
         cache.prune(args.prune_cache)
     cache.hold()
+    scratch.remove_abandoned()
     if args.list_cache:
         cache.print_entries()
     if args.list:

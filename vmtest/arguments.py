@@ -9,6 +9,8 @@ from tailcost.arguments import number, percent
 from tailcost.project import VERSION
 from vmtest.guests.guest import MODES, Mode
 
+MAX_BOOTS = 999
+
 DESCRIPTION = """\
 Boot kernels under QEMU, run the tail call suite in them, and compare them.
 No root is needed. Without KVM, the guests count instructions and their JIT
@@ -47,6 +49,7 @@ class Options:
     timeout: float
     boots: int | None
     copy: list[Path]
+    packets: Path | None
     shell: bool
     fuzz: int | None
     seed: int | None
@@ -143,9 +146,10 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         action="append",
         default=[],
-        metavar="FILE",
-        help="put this file in the guest's folder",
+        metavar="PATH",
+        help="put this file or folder in the guest's folder; a program brings its libraries",
     )
+    add("--packets", type=Path, metavar="FILE", help="also run the rulesets on this capture")
     add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")
     add("--fuzz", type=count, metavar="N", help="check N generated graphs against a model")
     add("--seed", type=seed, metavar="S", help="of the first graph of --fuzz (default: 1)")
@@ -185,6 +189,10 @@ def parse(argv: list[str]) -> Options:
     args.command += argv[split + 1 :]
     if not (args.kernel or args.list or args.list_cache or args.prune_cache is not None):
         parser.error("name a kernel, as in -k v6.12; --list shows some")
+    if args.boots and args.boots > MAX_BOOTS:
+        parser.error(f"--boots takes a number from 1 to {MAX_BOOTS}")
+    if args.packets and args.shell:
+        parser.error("--packets does not go with --shell: bring the capture with --copy")
     if args.patch and args.baseline:
         parser.error("--patch builds its own baseline, so it does not go with --baseline")
     if args.no_replay and args.baseline:

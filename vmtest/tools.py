@@ -22,6 +22,7 @@ PACKAGES = {
     "dpkg-deb": "dpkg",
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
+    "taskset": "util-linux",
     "xz": "xz-utils",
 }
 

@@ -3,27 +3,20 @@
 
 import re
 import tarfile
-import tempfile
 import threading
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from vmtest import tools
-from vmtest.errors import EXIT_SKIP, VmtestError
-from vmtest.guests import initramfs
+from vmtest.errors import EXIT_SKIP, VmtestError, say
+from vmtest.guests import faults, initramfs
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
+from vmtest.scratch import temporary_folder
 
 CONSOLE_LINES = 20
 RESULTS_START = b'{"type":"run"'
-
-# At the start of a message, so that "Spectre V2 : WARNING: ..." is not one.
-KERNEL_FAULT = re.compile(
-    r"^(?:\[[^\]]*\] ?)*"
-    r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault).*)",
-    re.MULTILINE,
-)
 
 
 @dataclass
@@ -72,10 +65,11 @@ def _judge(boot: Boot, returned: dict[str, bytes]) -> None:
         boot.problem = _wrong_mode(boot.guest, mode.name, text("jump"))
         return
     boot.status = int(text("status"))
-    if fault := KERNEL_FAULT.search(boot.kernel_log):
-        boot.problem = (
-            f"the kernel logged a fault, so nothing that it measured is kept:\n{fault[1]}"
-        )
+    fault, warning = faults.find(boot.kernel_log)
+    if warning:
+        say(f"{boot.guest.name} warned while booting, in code apart from BPF:\n{warning}")
+    if fault:
+        boot.problem = f"the kernel logged a fault, so nothing that it measured is kept:\n{fault}"
         boot.status = boot.status or 1
         return
     files = {Path(name): data for name, data in returned.items()}
@@ -86,8 +80,7 @@ def boot(
     guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event
 ) -> Boot:
     result = Boot(guest)
-    with tempfile.TemporaryDirectory(prefix="vmtest-") as name:
-        scratch = Path(name)
+    with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
         try:

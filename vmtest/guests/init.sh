@@ -9,6 +9,7 @@ export PATH=/bin:/tailcost HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jso
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys
+mount -t bpf bpf /sys/fs/bpf 2> /dev/null
 for module in /modules/*.ko; do
 	[ -e "$module" ] && insmod "$module"
 done
@@ -19,15 +20,15 @@ exec 4<> /dev/ttyS1 5<> /dev/ttyS2 6<> /dev/ttyS3
 stty raw -echo 115200 <&5
 stty raw -echo 115200 <&6
 
-# Sets $wanted_jump, $interactive and the command as "$@".
-wanted_jump='' interactive=''
+# Sets $wanted_jump, $interactive, $suite and the command as "$@".
+wanted_jump='' interactive='' suite=''
 # shellcheck source=/dev/null
 . /job
 [ "$interactive" ] || stty raw -echo 115200 <&4
 
 cd /tailcost || exit
 given=$(ls -A)
-jump=${wanted_jump:+$(./test_progs --print-jump 2>&5)}
+jump=${wanted_jump:+$("$suite" --print-jump 2>&5)}
 echo "$jump" > /out/jump
 
 status=0
@@ -42,7 +43,7 @@ fi
 
 echo $status > /out/status
 dmesg > /out/dmesg
-echo "$given" | while read -r name; do rm -f "./$name"; done
+echo "$given" | while read -r name; do rm -rf "./$name"; done
 cd / && tar -c out tailcost | gzip -1 >&6
 
 # Setting a port's mode waits until it has sent everything.

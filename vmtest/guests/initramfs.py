@@ -2,20 +2,25 @@
 """Packs busybox, the suite and the command into an initramfs."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Self
 
 from tailcost import project
 from vmtest import tools
 from vmtest.errors import VmtestError
+from vmtest.guests import libraries
 from vmtest.guests.guest import Guest
 
 FOLDERS = ("bin", "dev", "modules", "out", "proc", "sys", "tailcost", "tmp")
+SUITE = "tailcost/test_progs"
+DISPLACED_SUITE = "suite/test_progs"  # when --copy brings a test_progs of the user's own
+
+Files = dict[str, Path]  # the host's files and folders, by their paths in the guest
 
 
 @dataclass(frozen=True)
@@ -28,29 +33,73 @@ class Job:
     interactive: bool = False
 
     @property
+    def replaces_suite(self) -> bool:
+        return any(_name(path) == "test_progs" for path in self.files)
+
+    @property
     def runs_suite(self) -> bool:
-        return any("test_progs" in word for word in self.command)
+        return any("test_progs" in word for word in self.command) and not self.replaces_suite
+
+    @property
+    def may_read_packets(self) -> bool:
+        asked = any("--packets" in word for word in self.command) or b"--packets" in self.stdin
+        return asked or (self.interactive and bool(self.files))
+
+    def with_packets(self, capture: Path) -> Self:
+        if Path(self.command[0]).name != "test_progs":
+            raise VmtestError("--packets is for ./test_progs. For another command, use --copy.")
+        command = [*self.command, "--packets", f"./{_name(capture)}"]
+        return replace(self, command=command, files=[*self.files, capture])
 
 
-def _with_libraries(program: Path) -> dict[str, Path]:
-    libraries = re.findall(r"(/\S+) \(0x", tools.attempt(["ldd", program]).stdout)
-    return {f"bin/{program.name}": program} | {path.lstrip("/"): Path(path) for path in libraries}
+def _name(path: Path) -> str:
+    """That of "." and "a/.." too, and a link's own."""
+    return Path(os.path.normpath(path.absolute())).name
 
 
 @cache
-def programs() -> dict[str, Path]:
-    """The host's files that every guest gets, by their paths in it."""
-    files = {"tailcost/test_progs": project.binary("test_progs-static")}
-    files |= _with_libraries(tools.require("busybox"))
+def programs() -> Files:
+    """What every guest gets."""
+    files = {SUITE: project.binary("test_progs-static"), "bin/busybox": tools.require("busybox")}
     if iperf3 := shutil.which("iperf3"):
-        files |= _with_libraries(Path(iperf3))
+        files["bin/iperf3"] = Path(iperf3)
     return files
 
 
-def _job_script(guest: Guest, job: Job) -> str:
+def _copied(path: Path) -> Files:
+    """Links are followed, since what they point at would not be in the guest."""
+    if not path.is_file() and not path.is_dir():
+        raise VmtestError(f"cannot copy {path}: there is no such file or folder.")
+    listing = tools.run(["find", "-L", path.absolute(), "-type", "f,d", "-printf", r"%P\0"])
+    names = listing.split("\0")[:-1]
+    return {str(Path("tailcost", _name(path), name)): path / name for name in names}
+
+
+def _files(guest: Guest, job: Job) -> Files:
+    files = programs() | {f"modules/{module.name}": module for module in guest.kernel.modules}
+    if job.may_read_packets:
+        files[SUITE] = project.binary("test_progs-dynamic")  # the static one has no libpcap
+    if job.replaces_suite:
+        files[DISPLACED_SUITE] = files.pop(SUITE)
+    for path in dict.fromkeys(job.files):
+        if f"tailcost/{_name(path)}" in files:
+            raise VmtestError(f"cannot copy {path}: its name is taken.")
+        files |= _copied(path)
+    return files
+
+
+def _libraries(files: Files) -> list[Path]:
+    executables = (path for path in files.values() if path.is_file() and os.access(path, os.X_OK))
+    return list(dict.fromkeys(lib for path in executables for lib in libraries.needed_by(path)))
+
+
+def _job_script(guest: Guest, job: Job, shared: Sequence[Path]) -> str:
     variables = {
         "wanted_jump": guest.mode.jump if guest.mode else "",
         "interactive": "yes" if job.interactive else "",
+        "suite": f"/{DISPLACED_SUITE if job.replaces_suite else SUITE}",
+        # The guest has no ld.so.cache.
+        "export LD_LIBRARY_PATH": ":".join(dict.fromkeys(str(path.parent) for path in shared)),
         "export TAILCOST_LABEL": guest.label,
         "export TAILCOST_ORIGIN": guest.kernel.origin,
     }
@@ -60,20 +109,21 @@ def _job_script(guest: Guest, job: Job) -> str:
 
 def pack(guest: Guest, job: Job, scratch: Path) -> Path:
     root, archive = scratch / "root", scratch / "initramfs"
-    files = programs() | {f"modules/{module.name}": module for module in guest.kernel.modules}
-    for path in job.files:
-        if not path.is_file() or f"tailcost/{path.name}" in files:
-            raise VmtestError(f"cannot copy {path}: it is no file, or its name is taken.")
-        files[f"tailcost/{path.name}"] = path
+    files = _files(guest, job)
+    shared = _libraries(files)
+    files |= {str(path.relative_to("/")): path for path in shared}
 
     for folder in FOLDERS:
         (root / folder).mkdir(parents=True)
     for name, path in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).symlink_to(path.absolute())
+        if path.is_dir():
+            (root / name).mkdir(exist_ok=True)
+        else:
+            (root / name).symlink_to(path.absolute())
     shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
     (root / "init").chmod(0o755)
-    (root / "job").write_bytes(os.fsencode(_job_script(guest, job)))
+    (root / "job").write_bytes(os.fsencode(_job_script(guest, job, shared)))
     (root / "stdin").write_bytes(job.stdin)
 
     names = "".join(f"{path.relative_to(root)}\0" for path in sorted(root.rglob("*")))

@@ -17,6 +17,8 @@ from vmtest.errors import VmtestError
 
 KVM_CREATE_VM = 0xAE01
 POLL_EVERY = 0.02  # seconds
+MEMORY = 512  # MiB
+PERFORMANCE_CORES = Path("/sys/devices/cpu_core/cpus")  # only on Intel's hybrid CPUs
 
 # The CPU model decides which mitigations a kernel turns on, so it is fixed. These
 # features bring qemu64 up to x86-64-v2, and RDRAND keeps getrandom() from blocking.
@@ -60,6 +62,23 @@ def kvm_problem() -> str | None:
     return None
 
 
+def choose_cpu(performance_cores: Path = PERFORMANCE_CORES) -> int:
+    """One CPU for all timed boots, since the cores of a hybrid CPU differ in speed."""
+    candidates = os.sched_getaffinity(0)
+    if performance_cores.exists():
+        spans = re.findall(r"(\d+)(?:-(\d+))?", performance_cores.read_text())
+        fast = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+        candidates = candidates & fast or candidates
+    # Where the scheduler has put us, it has found room. This is field 39 in proc_pid_stat(5).
+    current = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])
+    return current if current in candidates else max(candidates)
+
+
+def _memory(initramfs: Path) -> int:
+    """In MiB. The archive is unpacked beside itself, into a tmpfs of half of the memory."""
+    return max(MEMORY, MEMORY // 2 + 4 * (initramfs.stat().st_size >> 20))
+
+
 @dataclass(frozen=True)
 class Machine:
     kvm: bool
@@ -67,6 +86,7 @@ class Machine:
     interactive: bool
     append: str
     timeout: float
+    cpu: int | None = None  # the host's CPU that QEMU is pinned to
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
         """The ports are files in the current folder."""
@@ -77,7 +97,9 @@ class Machine:
             self.append,
         ]
         command: list[str | Path] = ["qemu-system-x86_64", "-nodefaults", "-no-user-config"]
-        command += ["-display", "none", "-no-reboot", "-m", "512"]
+        command += ["-display", "none", "-no-reboot", "-m", str(_memory(initramfs))]
+        if self.cpu is not None:
+            command = ["taskset", "--cpu-list", str(self.cpu), *command]
         command += (
             ["-accel", "kvm", "-cpu", "host"]
             if self.kvm

@@ -13,7 +13,7 @@ from pathlib import Path
 from vmtest import tools
 from vmtest.errors import VmtestError, say
 from vmtest.kernels import cache, kconfig
-from vmtest.kernels.kernel import Kernel
+from vmtest.kernels.kernel import Kernel, check_entry
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.source import JIT, Source
 
@@ -78,7 +78,8 @@ class Workspace:
                 variables += more
         return variables
 
-    def check_out(self, source: Source, patches: Sequence[Patch]) -> None:
+    def check_out(self, source: Source, patches: Sequence[Patch]) -> list[str]:
+        """Returns a line for each hunk that needed fuzz."""
         if re.search(r"[\s:]", str(self.path)):
             raise VmtestError(
                 f"Kbuild cannot work in {self.path}.\n"
@@ -87,8 +88,11 @@ class Workspace:
         for folder in (self.tree, self.objects):
             folder.mkdir(exist_ok=True)
         source.copy_to(self.tree)
-        for patch in patches:
-            patch.apply(self.tree)
+        remarks = []
+        for number, patch in enumerate(patches, 1):
+            which = f"patch {number}, " if len(patches) > 1 else ""
+            remarks += [which + hunk for hunk in patch.apply(self.tree)]
+        return remarks
 
     def make(self, target: str, log: Path) -> None:
         jobs = len(os.sched_getaffinity(0))
@@ -110,18 +114,28 @@ class Workspace:
             first = next(filter(FIRST_ERROR.search, output.splitlines()), tools.tail(output, 3))
             raise VmtestError(f"the build failed:\n{first}\nThe log is {log}")
 
-    def configure(self, config: kconfig.Config, version: object, log: Path) -> kconfig.Config:
+    def configure(
+        self, config: kconfig.Config, extra: kconfig.Config, version: object, log: Path
+    ) -> None:
+        """Of all of the config, the extra options are those that Kconfig has to accept."""
         stamp, dot_config = self.path / "configured", self.objects / ".config"
         key = cache.digest(config, version)
-        if not stamp.exists() or stamp.read_text() != key:
-            stamp.unlink(missing_ok=True)
-            self.make("tinyconfig", log)
-            # Ours go last, since the last one named wins a choice.
-            tiny = {k: v for k, v in kconfig.load(dot_config).items() if k not in config}
-            dot_config.write_text(kconfig.render(tiny | config))
-            self.make("olddefconfig", log)
-            stamp.write_text(key)
-        return kconfig.load(dot_config)
+        current = stamp.exists() and stamp.read_text() == key and dot_config.exists()
+        # Kconfig drops an option whose tool is missing, and that may have been installed since.
+        if current and not kconfig.unmet(extra, kconfig.load(dot_config)):
+            return
+        stamp.unlink(missing_ok=True)
+        self.make("tinyconfig", log)
+        # Ours go last, since the last one named wins a choice.
+        tiny = {k: v for k, v in kconfig.load(dot_config).items() if k not in config}
+        dot_config.write_text(kconfig.render(tiny | config))
+        self.make("olddefconfig", log)
+        if dropped := kconfig.unmet(extra, kconfig.load(dot_config)):
+            raise VmtestError(
+                f"Kconfig did not accept {', '.join(dropped)}.\n"
+                "Add what that depends on, or check the name."
+            )
+        stamp.write_text(key)
 
 
 def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
@@ -146,6 +160,8 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     """A kernel and its patched twin share one workspace, so they are built alike."""
     for tool in NEEDED:
         tools.require(tool)
+    if extra.get("CONFIG_DEBUG_INFO_BTF") == "y":
+        tools.require("pahole")
     version, origin = source.version(), _origin(source, patches)
     base, variables = kconfig.base(), tuple(MAKE_VARIABLES)
     if _can_have_exceptions(source):
@@ -162,15 +178,15 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
         with cache.workspace("builds", cache.digest(source.path, extra)) as path:
             workspace, log = Workspace(path, variables), path / f"{name}.log"
             say(f"building {version.tag} {origin.removeprefix('built ')}")
-            workspace.check_out(source, patches)
+            remarks = workspace.check_out(source, patches)
+            (entry / "remarks").write_text("\n".join(remarks), errors="replace")
             log.write_text("")
-            if dropped := kconfig.unmet(extra, workspace.configure(config, version.series, log)):
-                raise VmtestError(
-                    f"Kconfig did not accept {', '.join(dropped)}.\n"
-                    "Add what that depends on, or check the name."
-                )
+            workspace.configure(config, extra, version.series, log)
             workspace.make("bzImage", log)
             shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")
 
-    return Kernel.from_entry(cache.entry("kernels", name, fill), origin)
+    kernel = Kernel.from_entry(cache.entry("kernels", name, fill, check_entry), origin)
+    for remark in kernel.remarks:
+        say(remark)
+    return kernel

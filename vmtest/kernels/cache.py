@@ -3,18 +3,25 @@
 
 import fcntl
 import hashlib
+import json
 import os
+import re
 import shutil
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from vmtest import tools
-from vmtest.errors import say
+from vmtest.errors import VmtestError, say
 
 SECTIONS = ("kernels", "sources", "builds", "apt")
 DAY = 24 * 3600
+
+# In each folder that is made here. For an entry, it holds the checksums of the files beside it.
+MARKER = ".tailcost"
+ENDS_IN_DIGEST = re.compile(r"\b[0-9a-f]{12}$")
+LEFTOVER = re.compile(r"\.(.+?)\.(?:partial|\d+\.pruned)")
 
 _until_exit = ExitStack()
 
@@ -33,9 +40,13 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def _lock_file(name: str) -> Path:
+    return root() / "locks" / name
+
+
 @contextmanager
 def _lock(name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    path = root() / "locks" / name
+    path = _lock_file(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         try:
@@ -46,9 +57,41 @@ def _lock(name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
         yield
 
 
+def _is_ours(path: Path) -> bool:
+    """TAILCOST_CACHE may name a folder that has a kernels/ or a builds/ of the user's own."""
+    if path.is_symlink() or not path.is_dir() or LEFTOVER.fullmatch(path.name):
+        return False
+    if (path / MARKER).exists():
+        return True
+    # Earlier versions wrote no marker.
+    return _lock_file(f"{path.parent.name}-{path.name}").exists() and bool(
+        ENDS_IN_DIGEST.search(path.name) or (path / "origin").is_file()
+    )
+
+
+def _folders() -> list[Path]:
+    return [path for section in SECTIONS for path in sorted((root() / section).glob("*"))]
+
+
+def _remove(path: Path) -> None:
+    """Renamed first, so that an interruption leaves no entry half removed."""
+    shutil.rmtree(path.rename(path.with_name(f".{path.name}.{os.getpid()}.pruned")))
+
+
+def _remove_leftovers() -> None:
+    """What a killed run was filling or removing. A live run holds the entry's lock."""
+    for path in _folders():
+        if leftover := LEFTOVER.fullmatch(path.name):
+            lock = _lock_file(f"{path.parent.name}-{leftover[1]}")
+            with suppress(BlockingIOError, FileNotFoundError), lock.open() as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(path, ignore_errors=True)
+
+
 def hold() -> None:
     """Keep prune() away for as long as this process lives."""
     _until_exit.enter_context(_lock("prune", fcntl.LOCK_SH))
+    _remove_leftovers()
 
 
 @contextmanager
@@ -57,20 +100,53 @@ def workspace(section: str, name: str) -> Iterator[Path]:
     path = root() / section / name
     with _lock(f"{section}-{name}"):
         path.mkdir(parents=True, exist_ok=True)
+        (path / MARKER).touch()
         path.touch()
         yield path
 
 
-def entry(section: str, name: str, fill: Callable[[Path], object]) -> Path:
-    """A folder that never changes. It is filled aside and renamed, so it is whole or absent."""
+def _checksums(folder: Path) -> dict[str, str]:
+    files = (path for path in folder.iterdir() if path.is_file() and path.name != MARKER)
+    return {path.name: file_digest(path) for path in files}
+
+
+def _is_intact(path: Path, check: Callable[[Path], object]) -> bool:
+    try:
+        check(path)
+        marker = path / MARKER
+        recorded = json.loads(marker.read_text()) if marker.exists() else {}
+        return all(file_digest(path / name) == recorded[name] for name in recorded)
+    except (VmtestError, FileNotFoundError, ValueError):
+        return False
+
+
+def entry(
+    section: str,
+    name: str,
+    fill: Callable[[Path], object],
+    check: Callable[[Path], object] = lambda _path: None,
+) -> Path:
+    """A folder that never changes. It is filled aside and renamed, so it is whole or absent.
+
+    It is filled again if one of its files has changed, or if check() raises an error.
+    """
     path = root() / section / name
     aside = path.with_name(f".{name}.partial")
     with _lock(f"{section}-{name}"):
+        if path.exists() and not _is_ours(path):
+            raise VmtestError(
+                f"{path} is in the way, and vmtest.sh did not make it.\n"
+                "Move it, or set TAILCOST_CACHE to a folder of its own."
+            )
+        if path.exists() and not _is_intact(path, check):
+            say(f"{section}/{name} in the cache is damaged, and will be replaced")
+            _remove(path)
         if not path.exists():
             shutil.rmtree(aside, ignore_errors=True)  # left by a run that was killed
             aside.mkdir(parents=True)
             try:
                 fill(aside)
+                (aside / MARKER).write_text(json.dumps(_checksums(aside)))
                 aside.rename(path)
             finally:
                 shutil.rmtree(aside, ignore_errors=True)
@@ -79,7 +155,7 @@ def entry(section: str, name: str, fill: Callable[[Path], object]) -> Path:
 
 
 def _entries() -> list[Path]:
-    return [path for section in SECTIONS for path in sorted((root() / section).glob("*"))]
+    return list(filter(_is_ours, _folders()))
 
 
 def _idle_days(path: Path) -> float:
@@ -97,7 +173,5 @@ def prune(days: float) -> None:
     with _lock("prune"):
         for path in _entries():
             if _idle_days(path) >= days:
-                # Renamed first, so that an interruption leaves no entry half removed.
-                doomed = path.with_name(f".{path.name}.{os.getpid()}.pruned")
-                shutil.rmtree(path.rename(doomed))
+                _remove(path)
                 print(f"removed {path.relative_to(root())}")

@@ -26,12 +26,16 @@ class Kernel:
     image: Path
     origin: str
     modules: tuple[Path, ...] = ()
+    remarks: tuple[str, ...] = ()  # what a reader of the verdict should know about the build
 
     @classmethod
     def from_entry(cls, folder: Path, origin: str | None = None) -> Self:
-        """Read a cache entry: vmlinuz, any modules, and a line that says where they came from."""
+        """Read a cache entry: vmlinuz, any modules and remarks, and where they came from."""
         origin = origin or (folder / "origin").read_text()
-        return cls(folder / "vmlinuz", origin, tuple(sorted(folder.glob("*.ko"))))
+        modules = tuple(sorted(folder.glob("*.ko")))
+        remarks = folder / "remarks"
+        lines = remarks.read_text(errors="replace").splitlines() if remarks.exists() else []
+        return cls(folder / "vmlinuz", origin, modules, tuple(lines))
 
     @property
     def release(self) -> str:
@@ -50,6 +54,10 @@ def read_release(image: Path, name: str | None = None) -> str:
     if image.stat().st_size < (setup_sectors + 1) * SECTOR + (paragraphs - 1) * 16:
         raise VmtestError(f"{name} is a kernel image that was cut short.")
     return head[version_at + SECTOR :].split(b"\0")[0].split(b" ")[0].decode(errors="replace")
+
+
+def check_entry(folder: Path) -> None:
+    read_release(folder / "vmlinuz")
 
 
 def _regular_files(root: Path) -> list[Path]:

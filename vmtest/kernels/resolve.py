@@ -1,19 +1,21 @@
 # SPDX-License-Identifier: GPL-2.0
 """Turns the argument of -k into a kernel, or into a source tree to build one from."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
 from vmtest import tools
 from vmtest.errors import NotOfferedError, VmtestError
 from vmtest.kernels import cache, debian, sites, source
-from vmtest.kernels.kernel import Kernel, read_release, unpack_debs
+from vmtest.kernels.kernel import Kernel, check_entry, read_release, unpack_debs
 from vmtest.kernels.source import OLDEST, Commit, Folder, Source
 from vmtest.kernels.version import Version
 
 Fetcher = Callable[[Version, Path], None]
 DEB_MAGIC = b"!<arch>\ndebian-binary"
 TARBALL_SUFFIXES = (".tar", ".tgz", ".txz")
+CHECKS = {"kernels": check_entry, "sources": source.check_entry}
 
 
 def _debian_kernel(wanted: Version, entry: Path) -> None:
@@ -25,7 +27,7 @@ def _mainline_kernel(wanted: Version, entry: Path) -> None:
     debs = sites.find_mainline(wanted)
     origin = f"Ubuntu mainline, v{debs[0].version.tag}"
     unpack_debs([deb.fetch(entry) for deb in debs], entry, origin)
-    _insist(
+    _require_version(
         wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin
     )
 
@@ -38,10 +40,10 @@ def _debian_source(wanted: Version, entry: Path) -> None:
 def _kernel_org_source(wanted: Version, entry: Path) -> None:
     tarball = sites.find_tarball(wanted)
     source.unpack_tarball(tarball.fetch(entry), entry, f"kernel.org, {tarball.name}")
-    _insist(wanted, source.from_entry(entry).version(), tarball.name)
+    _require_version(wanted, source.from_entry(entry).version(), tarball.name)
 
 
-def _insist(wanted: Version, got: Version | None, origin: str) -> None:
+def _require_version(wanted: Version, got: Version | None, origin: str) -> None:
     """Ubuntu's releases spell an -rc their own way, so the numbers alone are compared."""
     if not got or got.series != wanted.series or wanted.patch not in {None, got.patch}:
         raise VmtestError(f"{origin} holds {got or 'an unknown version'}, not {wanted}.")
@@ -63,7 +65,7 @@ def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) ->
             return
         raise NotOfferedError("\n".join(reasons))
 
-    return cache.entry(section, str(wanted), fill)
+    return cache.entry(section, str(wanted), fill, CHECKS[section])
 
 
 def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
@@ -99,14 +101,22 @@ def _by_file(path: Path) -> Kernel | Source:
     if is_deb and not tools.run(["dpkg-deb", "--field", path.absolute(), "Package"]).startswith(
         "linux-source"
     ):
-        entry = cache.entry("kernels", name, lambda to: unpack_debs([path], to, path.name))
+        entry = cache.entry(
+            "kernels", name, lambda to: unpack_debs([path], to, path.name), check_entry
+        )
         return Kernel.from_entry(entry, path.name)
     unpack = source.unpack_source_deb if is_deb else source.unpack_tarball
-    return source.from_entry(cache.entry("sources", name, lambda to: unpack(path, to, path.name)))
+    entry = cache.entry("sources", name, lambda to: unpack(path, to, path.name), source.check_entry)
+    return source.from_entry(entry)
+
+
+def _expand_home(text: str) -> Path:
+    """As in a shell, ~name stays as it is if there is no such user. Path.expanduser() raises."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def _by_path(spec: str) -> Kernel | Source:
-    path = Path(spec).expanduser()
+    path = _expand_home(spec)
     if path.is_file():
         return _by_file(path)
     if spec and path.is_dir():
@@ -114,7 +124,7 @@ def _by_path(spec: str) -> Kernel | Source:
         return Folder(path, source.describe_folder(path))
     # Both a folder's name and a revision such as HEAD@{1} may hold an @.
     for at in reversed([i for i, character in enumerate(spec) if character == "@"]):
-        if (tree := Path(spec[:at]).expanduser()).is_dir():
+        if (tree := _expand_home(spec[:at])).is_dir():
             commit = Commit(tree, spec[at + 1 :] or "HEAD")
             commit.version()
             return commit
@@ -137,19 +147,20 @@ def resolve(spec: str, *, from_source: bool = False) -> Kernel | Source:
     return found
 
 
+def _newest(offers: list[debian.Offer]) -> dict[tuple[int, int], debian.Offer]:
+    """Of each series, the one that -k would take."""
+    return {offer.version.series: offer for offer in reversed(offers)}
+
+
 def print_offers() -> None:
     print(f"{'-k':8}{'release':10}{'build:':10}from")
     seen = set()
     for suite in debian.SUITES:
-        sources = {
-            offer.version.series: offer.version for offer in debian.offers(suite, debian.SOURCE)
-        }
-        newest = {
-            offer.version.series: offer for offer in reversed(debian.offers(suite, debian.IMAGE))
-        }
+        sources = _newest(debian.offers(suite, debian.SOURCE))
+        newest = _newest(debian.offers(suite, debian.IMAGE))
         for series, offer in newest.items():
             if series not in seen:
                 seen.add(series)
-                buildable = sources[series].tag if series in sources else "-"
+                buildable = sources[series].version.tag if series in sources else "-"
                 print(f"{Version(*series)!s:8}{offer.version.tag:10}{buildable:10}Debian {suite}")
     print("Other versions from v4.19 on come from Ubuntu's mainline builds, or from kernel.org.")

@@ -60,6 +60,11 @@ def _site(setting: str, default: str) -> str:
     return (os.environ.get(setting) or default).rstrip("/")
 
 
+def _stamp(deb: Download) -> str:
+    """The package's version, as in 5.16.0-051600.202201092355."""
+    return deb.name.split("_")[-2]
+
+
 def _mainline_build(site: str, version: Version) -> list[Download]:
     for folder in (f"{site}/v{version.tag}/amd64", f"{site}/v{version.tag}"):
         debs = [
@@ -67,8 +72,9 @@ def _mainline_build(site: str, version: Version) -> list[Download]:
             for name, checksum in _checksums(f"{folder}/CHECKSUMS").items()
             if re.fullmatch(r"linux-(image|modules)-.*-generic_.*_amd64\.deb", name)
         ]
-        if any(deb.name.startswith("linux-image") for deb in debs):
-            return debs
+        # A folder can hold two builds, as v5.16's does. Their stamps are dates.
+        if stamps := [_stamp(deb) for deb in debs if deb.name.startswith("linux-image")]:
+            return [deb for deb in debs if _stamp(deb) == max(stamps)]
     return []
 
 

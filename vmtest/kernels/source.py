@@ -166,3 +166,7 @@ def unpack_source_deb(deb: Path, entry: Path, origin: str) -> None:
 
 def from_entry(entry: Path) -> Folder:
     return Folder(entry / "tree", (entry / "origin").read_text())
+
+
+def check_entry(entry: Path) -> None:
+    from_entry(entry).version()
