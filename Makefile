@@ -71,6 +71,11 @@ $(OUTPUT)/flags: FORCE
 	@$(call need,$(PKG_CONFIG) 'libbpf >= 1.0',libbpf 1.0 or later,libbpf-dev)
 	@$(call update,echo $(call quote,$(CC) $(ALL_CFLAGS) $(LDFLAGS) $(CLANG) $(BPF_CFLAGS) $(BPFTOOL)))
 
+.PHONY: libseccomp
+libseccomp: | $(OUTPUT)/flags
+	@$(call need,$(PKG_CONFIG) libseccomp,libseccomp,libseccomp-dev)
+$(filter $(OUTPUT)/scripts/%,$(REPLAY_OBJS)): | libseccomp
+
 $(OUTPUT)/objects: FORCE
 	@$(call update,echo $(OBJS))
 

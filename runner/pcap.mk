@@ -5,7 +5,6 @@ PCAP_LIBS ?= $(shell $(PKG_CONFIG) --libs libpcap 2>/dev/null)
 
 # Debian's libpcap.a needs libsystemd, which has no archive, so the static binary goes without.
 # For that runner/pcap.c's references are weak, and those do not make a library needed.
-ifneq ($(strip $(PCAP_LIBS)),)
-ALL_CFLAGS += -DHAVE_LIBPCAP
-PCAP_LDLIBS := -Wl,--push-state,--no-as-needed $(PCAP_LIBS) -Wl,--pop-state
-endif
+# These are expanded late, after "make setup install" has brought the library.
+ALL_CFLAGS += $(if $(strip $(PCAP_LIBS)),-DHAVE_LIBPCAP)
+PCAP_LDLIBS = -Wl,--push-state,--no-as-needed $(PCAP_LIBS) -Wl,--pop-state

@@ -1,14 +1,36 @@
 #!/bin/sh
 # SPDX-License-Identifier: GPL-2.0
 # Installs what is missing: packages through apt, and Python's libraries into .venv.
+#
+# setup.sh [suite | guests | slow]
+#   suite    only what builds test_progs
+#   guests   also what boots a ready-made kernel and reads its results
+#            with no argument, also what the experiments, kernel builds and checks need
+#   slow     also what make check-slow needs
 set -eu
 cd "$(dirname "$0")/.."
 
-suite='gcc libc6-dev make pkgconf clang bpftool libbpf-dev libelf-dev zlib1g-dev libpcap-dev iperf3'
-tools='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio util-linux
-       debian-archive-keyring ca-certificates xz-utils zstd'
-kernel_builds='bc bison flex libssl-dev git pahole patch perl rsync'
+suite='gcc libc6-dev make pkgconf clang bpftool libbpf-dev libelf-dev zlib1g-dev'
+guests='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio util-linux
+        debian-archive-keyring ca-certificates xz-utils zstd'
+experiments='libpcap-dev iperf3'
+kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'
 checks='clang-format clang-tidy shellcheck chromium iproute2 procps openssh-client time'
+slow_checks='mmdebstrap genext2fs'
+
+case ${1-} in
+suite) needed=$suite optional='' requirements='' ;;
+guests) needed="$suite $guests" optional='' requirements=scripts/requirements.txt ;;
+'' | slow)
+	needed="$suite $guests $experiments"
+	optional="$kernel_builds $checks${1:+ $slow_checks}"
+	requirements=tests/requirements.txt
+	;;
+*)
+	echo "usage: setup.sh [suite | guests | slow]" >&2
+	exit 2
+	;;
+esac
 
 missing() {
 	for package; do
@@ -27,17 +49,28 @@ install_packages() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" > /dev/null
 }
 
+newest_clang() {
+	apt-cache pkgnames clang- | grep -xE 'clang-[0-9]+' | sort -V | tail -n 1
+}
+
 # shellcheck disable=SC2046,SC2086 # the lists are split on purpose
 if ! command -v apt-get > /dev/null; then
-	echo "There is no apt here. Install your system's forms of:" $suite $tools $kernel_builds >&2
+	echo "There is no apt here. Install your system's forms of:" $needed $optional >&2
 else
-	set -- $(missing $suite $tools $kernel_builds $checks)
-	if [ $# != 0 ] && ! install_packages "$@"; then
-		echo "Could not install: $*" >&2
-		[ -z "$(missing $suite $tools)" ] || exit 1
+	packages=$(missing $needed $optional)
+	if [ "$packages" ] && ! install_packages $packages; then
+		echo "Could not install: $packages" >&2
+		[ -z "$(missing $needed)" ] || exit 1
 		echo "Only kernel builds and the tests need those." >&2
+	fi
+	# Only now is apt sure to have read its index.
+	if [ "${1-}" = slow ]; then
+		packages=$(missing $(newest_clang))
+		[ -z "$packages" ] || install_packages $packages
 	fi
 fi
 
-echo "Setting up .venv"
-scripts/venv.sh .venv tests/requirements.txt
+if [ "$requirements" ]; then
+	echo "Setting up .venv"
+	scripts/venv.sh .venv "$requirements"
+fi

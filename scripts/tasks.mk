@@ -17,6 +17,7 @@ export TAILCOST_OUTPUT := $(if $(O),$(OUTPUT),$(TAILCOST_OUTPUT))
 define HELP
 make [O=DIR] [V=1]   build test_progs; CLANG= and BPFTOOL= name other tools
 make setup           install the Debian and Python packages that the rest needs
+make setup run       install only what the run needs, and run
 make run             measure this kernel, or a guest if BPF is not allowed here
 make check           run the tests; make check-slow runs those that take longer
 make lint            run the linters and the type checker
@@ -32,8 +33,16 @@ endef
 help:
 	$(info $(HELP))@:
 
+# Beside "run" alone, setup installs only what that needs.
+SETUP :=
+ifeq ($(sort $(MAKECMDGOALS)),run setup)
+SETUP := suite
+else ifneq ($(filter check-slow,$(MAKECMDGOALS)),)
+SETUP := slow
+endif
+
 setup:
-	@scripts/setup.sh
+	@scripts/setup.sh $(SETUP)
 
 # So that "make -j setup run" sets up first.
 $(OUTPUT)/flags run check check-slow lint bench results install: | $(filter setup,$(MAKECMDGOALS))
@@ -47,14 +56,19 @@ run:
 		echo "The results are in $$file"; \
 	else \
 		echo "This user may not load BPF programs here, so a guest is measured."; \
-		./vmtest.sh -k v6.12 -o results; \
+		$(if $(filter suite,$(SETUP)),scripts/setup.sh guests &&) ./vmtest.sh -k v6.12 -o results; \
 	fi
 
+need_setup = for tool in $(1); do command -v $$tool > /dev/null || \
+	     { echo "$$tool is missing: run 'make setup $@'." >&2; exit 1; }; done
+
 check check-slow:
+	@$(call need_setup,$(VENV)/pytest $(if $(filter check-slow,$@),mmdebstrap genext2fs))
 	@$(MAKE) -s -j$$(nproc) all tools
 	$(VENV)/python -m pytest -m '$(if $(filter check,$@),not )slow' $(PYTEST_FLAGS)
 
 lint: $(SKELS) $(OUTPUT)/tests.h
+	@$(call need_setup,clang-format clang-tidy shellcheck $(VENV)/ruff)
 	clang-format --dry-run --Werror $(C_FILES)
 	printf '%s\n' $(filter-out progs/%,$(filter %.c,$(C_FILES))) | \
 		xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- $(ALL_CFLAGS)

@@ -102,7 +102,9 @@ def _apt(suite: str) -> Iterator[list[str | Path]]:
     """The options that point apt at one suite, whose index is fresh."""
     uri = mirror()
     if not KEYRING.exists():
-        raise NotOfferedError("Debian's keys are missing: install debian-archive-keyring")
+        raise NotOfferedError(
+            "Debian's keys are missing: install debian-archive-keyring, or run 'make setup'"
+        )
     with cache.workspace("apt", f"{suite}-{cache.digest(uri)}") as state:
         options: list[str | Path] = ["-c", state / "apt.conf"]
         stamp = state / "updated"
