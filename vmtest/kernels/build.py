@@ -42,7 +42,7 @@ QUIRKS = (
 
 # With exceptions.config. Only these files get debug information, and so BTF: they hold the
 # programs' context types and the kfuncs that are registered together with bpf_throw().
-BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o")
+BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o", "kernel/trace/bpf_trace.o")
 SMALL_BTF = ("DEBUG_CFLAGS=", f"CFLAGS_KERNEL=$(if $(filter {' '.join(BTF_FILES)},$@),-gdwarf-4)")
 
 # What the caller's own kernel builds, or a make that runs us, may have set.
