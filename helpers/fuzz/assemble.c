@@ -277,8 +277,11 @@ static void assemble_func(struct assembler *as)
 {
 	const struct fuzz_func *func = &as->prog->funcs[as->func_index];
 	const struct fuzz_step *step;
-	int arena = as->prog->arena;
+	int reg, arena = as->prog->arena;
 
+	for (reg = R6; reg <= R9; reg++)
+		if (func->spoiled & 1U << reg)
+			alu(as, BPF_MOV, reg, -1);
 	/* To name an arena is to use it. */
 	if (!as->func_index && arena)
 		load_wide(as, R0, BPF_PSEUDO_MAP_FD, as->kernel->arenas[arena - 1].fd);

@@ -79,14 +79,15 @@ static void choose_style(struct generator *gen)
 		style->calls = PICK(gen, 0, 25, 35, 45, 60);
 	style->guards = PICK(gen, 0, 25, 50);
 	style->dynamic_keys = PICK(gen, 20, 50, 80);
-	style->arenas = share(gen, HAS_ARENAS, 25);
+	style->arenas = share(gen, HAS_ARENAS, 30);
 	style->blinded = share(gen, HAS_BLINDING, 4);
 	style->hooks = 30;
 	/* The BTF in types.c gives functions the context of tc. */
 	if (gen->graph->raw_tp)
 		return;
 	style->globals = share(gen, HAS_GLOBAL_FUNCS, 40);
-	style->throws = share(gen, HAS_EXCEPTIONS, 25);
+	/* An exception must restore r12, and only a caller with an arena can tell. */
+	style->throws = share(gen, HAS_EXCEPTIONS, style->arenas ? 50 : 20);
 }
 
 static int find_slot(const struct fuzz_graph *graph, struct fuzz_target target)
@@ -186,6 +187,8 @@ static void make_frame(struct generator *gen, struct fuzz_func *func, int room)
 	if (chance(gen, 1))
 		func->words = -1;
 	func->regs = chance(gen, 85) ? draw(gen) & ALL_SAVED_REGS : 0;
+	if (chance(gen, 15))
+		func->spoiled = draw(gen) & ALL_SAVED_REGS & ~func->regs;
 }
 
 static void find_ctx_home(struct generator *gen, struct fuzz_func *func)

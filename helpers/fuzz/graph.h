@@ -68,10 +68,11 @@ struct fuzz_step {
  * Then it takes its steps. It reads the marks back after each call, and before it returns.
  */
 struct fuzz_func {
-	int frame;	   /* bytes; the lowest word, and any odd byte below it, are marked */
-	__u64 words;	   /* bit n: the word at r10 - 8 * (n + 1) is marked too */
-	unsigned int regs; /* bit n: rn is marked, for r6 to r9 */
-	int ctx_home;	   /* the register that keeps the context, r10 for the stack, or 0 */
+	int frame;	      /* bytes; the lowest word, and any odd byte below it, are marked */
+	__u64 words;	      /* bit n: the word at r10 - 8 * (n + 1) is marked too */
+	unsigned int regs;    /* bit n: rn is marked, for r6 to r9 */
+	unsigned int spoiled; /* bit n: rn is written, and never read */
+	int ctx_home;	      /* the register that keeps the context, r10 for the stack, or 0 */
 	int nr_args;
 	bool global;
 	struct fuzz_step steps[FUZZ_MAX_STEPS];

@@ -9,7 +9,7 @@
 /* Enough to show that a kernel went past the end, and too little to overrun its stack. */
 #define SPARE_FUEL 4
 
-/* The verifier admits chains that overrun the kernel's 16 KiB of stack. Keep well within it. */
+/* 33 calls from deep subprograms could need more than the kernel's 16 KiB of stack. */
 #define STACK_BUDGET 9000
 #define FRAME_OVERHEAD 72 /* the return address, rbp, the count's two slots and five registers */
 #define TRAMPOLINE_FRAME 160

@@ -74,6 +74,9 @@ static void print_marks(FILE *out, const struct fuzz_func *func)
 {
 	int i;
 
+	for (i = BPF_REG_6; i <= BPF_REG_9; i++)
+		if (func->spoiled & 1U << i)
+			fprintf(out, "    r%d = -1\n", i);
 	if (func->ctx_home == BPF_REG_10)
 		fputs("    *(u64 *)(r10 - 8) = r1\n", out);
 	else if (func->ctx_home)

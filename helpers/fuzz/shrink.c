@@ -142,10 +142,12 @@ static void simplify_frame(struct shrinker *shrinker, struct fuzz_func *func)
 
 	func->ctx_home = 0;
 	attempt(shrinker);
-	func->regs = 0;
+	func->regs = func->spoiled = 0;
 	attempt(shrinker);
 	for (reg = BPF_REG_6; reg <= BPF_REG_9; reg++) {
 		func->regs &= ~(1U << reg);
+		attempt(shrinker);
+		func->spoiled &= ~(1U << reg);
 		attempt(shrinker);
 	}
 	func->frame = 0;
