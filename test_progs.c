@@ -81,53 +81,41 @@ static void require_bpf(void)
 		     strerror(-error));
 }
 
+/* One hop will do, and loading is slow under emulation. */
+static int load_one_hop(struct tailcall_cost *skel, struct chain *chain)
+{
+	int error = chain__select(chain, skel->obj, "tc_dynamic");
+
+	if (error)
+		return error;
+	while (chain->nr_progs > 1)
+		bpf_program__set_autoload(chain->progs[--chain->nr_progs], false);
+	return tailcall_cost__load(skel);
+}
+
 /* vmtest.sh asks this before it runs anything under the name of a retpoline mode. */
 static int print_jump(void)
 {
 	struct tailcall_cost *skel = tailcall_cost__open();
+	struct jit_capture capture;
 	struct chain chain;
-	enum jump jump;
 	int error;
 
 	if (!skel)
 		err(EXIT_SETUP, "cannot open the programs");
-	error = chain__select(&chain, skel->obj, "tc_dynamic");
-	/* One hop will do, and loading is slow under emulation. */
-	while (!error && chain.nr_progs > 2)
-		bpf_program__set_autoload(chain.progs[--chain.nr_progs], false);
-	error = error ?: tailcall_cost__load(skel);
-	error = error ?: jit__jump(&chain, &jump);
+	journal__start(-1);
+	journal__begin("tailcall_cost", NULL);
+	error = load_one_hop(skel, &chain);
+	if (!error)
+		error = jit__capture(&capture, &chain);
 	tailcall_cost__destroy(skel);
 	if (error)
 		errx(EXIT_SETUP, "cannot load a tail call: %s", strerror(-error));
-	puts(jump__name(jump));
+	puts(jump__name(capture.site.jump));
+	if (capture.site.reason)
+		warnx("%s", capture.site.reason);
+	jit__free(&capture);
 	return EXIT_SUCCESS;
-}
-
-static void record_outcome(const struct test *test, const struct subtest *sub)
-{
-	struct record record;
-	struct json *json = record__begin(&record, "outcome", test->name);
-
-	json__string(json, "subtest", sub ? sub->name : NULL);
-	json__string(json, "status",
-		     sub ? report__status(sub->failed, sub->skipped) :
-			   report__status(test->failed, test->skipped));
-	record__end(&record);
-}
-
-static void record_outcomes(const struct test *tests)
-{
-	const struct subtest *sub;
-	const struct test *test;
-
-	for_each_test(test, tests) {
-		for (sub = test->subtests; sub < test->subtests + test->nr_subtests; sub++)
-			if (sub->selected)
-				record_outcome(test, sub);
-		if (test->selected)
-			record_outcome(test, NULL);
-	}
 }
 
 static int run_tests(struct test *tests, const char *results)
@@ -137,7 +125,8 @@ static int run_tests(struct test *tests, const char *results)
 	int status;
 
 	if (results)
-		output__check_writable(results);
+		keep__start(results_fd, results);
+	journal__start(results_fd);
 	if (options.json) {
 		json = fopen(options.json, "we");
 		if (!json)
@@ -148,12 +137,10 @@ static int run_tests(struct test *tests, const char *results)
 
 	execute__all(tests);
 
-	record_outcomes(tests);
 	status = report__totals(tests, summary_fd, json);
 	if (results__finish())
 		errx(EXIT_SETUP, "out of memory for the results");
-	if (results)
-		output__publish(results_fd, results, status != EXIT_SUCCESS);
+	keep__all(status != EXIT_SUCCESS);
 	return status;
 }
 

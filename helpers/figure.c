@@ -21,7 +21,7 @@ static struct case_id id_of(const struct figure *figure)
 	return figure->name ? (struct case_id){ .variant = figure->name } : figure->id;
 }
 
-static const char *name_of(const struct figure *figure)
+const char *figure__name(const struct figure *figure)
 {
 	struct case_id id = id_of(figure);
 	static char name[CASE_NAME_LEN];
@@ -35,7 +35,7 @@ static struct json *begin_record(struct record *record, const char *type,
 	struct json *json = record__begin(record, type, figure->test);
 	struct case_id id = id_of(figure);
 
-	json__string(json, "case", name_of(figure));
+	json__string(json, "case", figure__name(figure));
 	if (!figure->name)
 		case__write(&id, json);
 	json__string(json, "prog_type", figure->prog_type);
@@ -88,8 +88,8 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 	}
 	if (figure->dropped)
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
-	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", name_of(figure), figure->jump ?: "",
-		 e.median, figure->unit, interval, dropped);
+	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", figure__name(figure),
+		 figure->jump ?: "", e.median, figure->unit, interval, dropped);
 
 	if (e.bounded)
 		printf("%s; p5 %.2f, p25 %.2f, p75 %.2f, p95 %.2f\n", row,
@@ -160,7 +160,7 @@ static void print_bins(const struct figure *figure, const struct histogram *h, s
 
 	for (i = first; i < end; i++)
 		most = MAX(most, h->counts[i]);
-	printf("%s, in %s:\n", name_of(figure), figure->unit);
+	printf("%s, in %s:\n", figure__name(figure), figure->unit);
 	for (i = first; i < end; i++)
 		if (h->counts[i])
 			printf("  [%8llu, %8llu) %10llu %.*s\n", histogram__edge(h, i),

@@ -21,6 +21,9 @@ struct figure {
 	bool tabulated;	      /* the test puts it in a table, so the summary needs no row */
 };
 
+/* The case's name, until the next call. */
+const char *figure__name(const struct figure *figure);
+
 /* "native" or "insns". NULL for a figure that this machine's clock cannot give. */
 const char *figure__source(const struct figure *figure);
 

@@ -103,14 +103,14 @@ static void report_side(struct figure figure, const char *label, int side,
 {
 	double *means = calloc(n, sizeof(*means));
 	size_t i, nr_means = 0;
-	char name[64];
+	char metric[64];
 
 	for (i = 0; means && i < n; i++)
 		if (transfers[i].polls[side])
 			means[nr_means++] = (double)transfers[i].ns[side] /
 					    (double)transfers[i].polls[side];
-	snprintf(name, sizeof(name), "%s/%s", figure.name, label);
-	figure.name = name;
+	snprintf(metric, sizeof(metric), "%s/%s", figure.id.metric, label);
+	figure.id.metric = metric;
 	figure__report(figure, means, nr_means);
 	free(means);
 }
@@ -128,14 +128,14 @@ void poll_probe__report(struct figure figure, const struct poll_counts *transfer
 		for (bin = 0; bin < POLL_BINS; bin++)
 			histogram__add(&histogram, 1U << bin, transfers[i].bins[bin]);
 	}
-	printf("%s: %llu polls held %llu packets\n", figure.name, below + above, packets);
+	printf("%s: %llu polls held %llu packets\n", figure__name(&figure), below + above, packets);
 	if (!n || !figure__source(&figure))
 		return;
 	report_side(figure, "below_16us", 0, transfers, n);
 	report_side(figure, "above_16us", 1, transfers, n);
 	summary__note(figure.test,
 		      "%s: %llu polls, %llu below 16 us and %llu above; %.1f packets a poll.",
-		      figure.name, below + above, below, above,
+		      figure__name(&figure), below + above, below, above,
 		      (double)packets / (double)(below + above));
 	figure__report_histogram(figure, &histogram);
 }

@@ -72,9 +72,9 @@ static int count_length(void *ctx, size_t idx, double *count)
 
 static void report(const struct counters_test *t, const struct samples *samples)
 {
-	char name[48];
+	char metric[48];
 	struct figure figure = { .test = TEST,
-				 .name = name,
+				 .id = { .key = t->key, .metric = metric },
 				 .prog_type = "tc",
 				 .jump = t->jump,
 				 .unit = t->event->unit };
@@ -82,7 +82,7 @@ static void report(const struct counters_test *t, const struct samples *samples)
 
 	figure__heading(&figure);
 	for (i = 1; i < ARRAY_SIZE(lengths); i++) {
-		snprintf(name, sizeof(name), "%s/%s/%s", t->key, lengths[i].label, t->event->name);
+		snprintf(metric, sizeof(metric), "%s/%s", lengths[i].label, t->event->name);
 		figure.headline = lengths[i].length == MAX_TAIL_CALLS;
 		figure__report_delta(figure, samples, i, 0, lengths[i].length);
 	}
@@ -181,13 +181,10 @@ static void count_event(const struct counter_event *event, double budget)
 void serial_test_tailcall_counters(void)
 {
 	struct settings settings;
-	const char *problem = settings__read(&settings);
 	unsigned int i;
 
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&settings))
 		return;
-	}
 	for (i = 0; i < NR_COUNTER_EVENTS; i++)
 		if (settings.counters & 1U << i && test__start_subtest(counter_events[i].name))
 			count_event(&counter_events[i],

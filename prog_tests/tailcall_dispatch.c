@@ -303,9 +303,9 @@ static void print_table_heading(const struct figure *figure)
 static double report_case(const struct dispatch_test *t, struct figure figure, size_t idx,
 			  double above)
 {
-	char name[48], rate[16] = "", interval[48] = "";
+	char rate[16] = "", interval[48] = "";
 	bool headline = figure.headline;
-	const char *row = figure.name;
+	const char *row = figure.id.variant;
 	struct estimate whole, added;
 
 	figure.headline = idx == BASELINE;
@@ -316,8 +316,7 @@ static double report_case(const struct dispatch_test *t, struct figure figure, s
 		summary__line("  %-28s %7s %9.1f", row, rate, whole.median);
 		return 0;
 	}
-	snprintf(name, sizeof(name), "%s/added", row);
-	figure.name = name;
+	figure.id.metric = "added";
 	figure.headline = headline;
 	added = figure__report_delta(figure, &t->samples, idx, BASELINE, 1);
 	if (added.bounded)
@@ -338,7 +337,7 @@ static void report(const struct dispatch_test *t)
 	figure__heading(&figure);
 	if (!figure__source(&figure))
 		return;
-	figure.name = name;
+	figure.id.variant = name;
 	figure.tabulated = true;
 	print_table_heading(&figure);
 	report_case(t, figure, idx++, 0);
@@ -376,13 +375,10 @@ void serial_test_tailcall_dispatch(void)
 {
 	struct dispatch_test t = { .packet = sequence__packet(NR_STAGES - 1, XDP_DROP) };
 	struct settings settings;
-	const char *problem = settings__read(&settings);
 	size_t i;
 
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&settings))
 		return;
-	}
 	for (i = 0; i < ARRAY_SIZE(ways); i++) {
 		if (!test__start_subtest(ways[i].name))
 			continue;

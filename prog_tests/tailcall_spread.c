@@ -34,7 +34,8 @@ static const char *const statistic_names[] = { "median", "p90", "p99", "stddev",
 
 /* One program's runs: the statistics of one batch for each load, and every run in a histogram. */
 struct series {
-	char name[32], prog[32];
+	struct case_id id; /* its metric is what the statistics are of, if not of a whole run */
+	char name[CASE_NAME_LEN], prog[32];
 	unsigned int length;
 	double stats[NR_STATS][MAX_LOADS];
 	struct histogram histogram;
@@ -205,26 +206,27 @@ static int time_runs(void *ctx, size_t idx, double *mean)
 	return 0;
 }
 
-static struct figure figure_named(const char *name)
+static struct figure figure_of(struct case_id id)
 {
 	return (struct figure){
-		.test = TEST, .name = name, .prog_type = "tc", .unit = "ns", .tabulated = true
+		.test = TEST, .id = id, .prog_type = "tc", .unit = "ns", .tabulated = true
 	};
 }
 
 static void report_series(const struct spread_test *t, struct series *s, unsigned int dropped)
 {
-	struct figure figure = figure_named(s->name);
+	struct figure figure = figure_of(s->id);
 	double of_means = distribution__stddev(s->stats[STAT_MEAN], t->nr_loads);
 	enum statistic stat;
-	char name[64];
+	char metric[64];
 
 	figure.jump = s->length ? t->jump : NULL;
 	figure.dropped = dropped;
 	figure__report_histogram(figure, &s->histogram);
-	figure.name = name;
+	figure.id.metric = metric;
 	for (stat = 0; stat < NR_STATS; stat++) {
-		snprintf(name, sizeof(name), "%s/%s", s->name, statistic_names[stat]);
+		snprintf(metric, sizeof(metric), "%s%s", s->id.metric ? "clock/" : "",
+			 statistic_names[stat]);
 		figure.resolution = stat <= STAT_P99 ? t->clock_step : 0;
 		figure.headline = s->length == MAX_TAIL_CALLS &&
 				  (stat == STAT_MEDIAN || stat == STAT_P99);
@@ -262,14 +264,14 @@ static bool measure(struct spread_test *t, double budget)
 	return true;
 }
 
-static void add_series(struct spread_test *t, const char *name, const char *prog,
-		       unsigned int length)
+static void add_series(struct spread_test *t, struct case_id id, const char *prog)
 {
 	struct series *s = &t->series[t->nr_series++];
 
-	snprintf(s->name, sizeof(s->name), "%s", name);
+	s->id = id;
+	case__name(&id, s->name);
 	snprintf(s->prog, sizeof(s->prog), "%s", prog);
-	s->length = length;
+	s->length = id.length;
 	s->histogram.precision = HISTOGRAM_MAX_PRECISION;
 }
 
@@ -280,7 +282,7 @@ static void reset(struct spread_test *t, const char *key)
 
 static bool introduce_clock(struct spread_test *t)
 {
-	struct figure step = figure_named("clock/step");
+	struct figure step = figure_of((struct case_id){ .variant = "clock", .metric = "step" });
 
 	t->clock_step = measure_clock_step();
 	if (!t->clock_step) {
@@ -302,16 +304,16 @@ static bool introduce_clock(struct spread_test *t)
 
 static void measure_chain(struct spread_test *t, const char *key, double budget)
 {
-	char name[32], prog[32];
+	struct case_id id = { .key = key, .has_length = true };
+	char prog[32];
 	size_t i;
 
 	reset(t, key);
-	snprintf(name, sizeof(name), "%s/clock", key);
-	add_series(t, name, "clock_alone", 0);
+	add_series(t, (struct case_id){ .key = key, .metric = "clock" }, "clock_alone");
 	for (i = 0; i < ARRAY_SIZE(lengths); i++) {
-		snprintf(name, sizeof(name), "%s/len%02u", key, lengths[i]);
+		id.length = lengths[i];
 		snprintf(prog, sizeof(prog), "start_%s_%u", key, lengths[i]);
-		add_series(t, name, prog, lengths[i]);
+		add_series(t, id, prog);
 	}
 	measure(t, budget);
 }
@@ -322,7 +324,7 @@ static void check_known_tail(struct spread_test *t, double budget)
 	const double *typical = t->series[0].typical;
 
 	reset(t, NULL);
-	add_series(t, "slow_1_in_50", "seldom_slow", 0);
+	add_series(t, (struct case_id){ .variant = "slow_1_in_50" }, "seldom_slow");
 	if (!measure(t, budget))
 		return;
 	ASSERT_TRUE(typical[STAT_P99] > 8 * typical[STAT_P90],
@@ -340,12 +342,9 @@ void serial_test_tailcall_spread(void)
 {
 	static struct spread_test t;
 	struct settings settings;
-	const char *problem = settings__read(&settings);
 
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&settings))
 		return;
-	}
 	t = (struct spread_test){ .packet = packet__build(ordinary_flow) };
 	if (start_subtest(&t, "static"))
 		measure_chain(&t, "static", settings.budget * 0.45);

@@ -187,11 +187,11 @@ static void report_difference(const struct traffic_test *t, struct figure figure
 {
 	const char *what = instrument_names[t->instrument], *verdict;
 	struct estimate e;
-	char name[48];
+	char metric[48];
 
-	figure.name = name;
+	figure.id = (struct case_id){ .variant = t->shape->name, .metric = metric };
 	figure.headline = false;
-	snprintf(name, sizeof(name), "%s/difference/%s", t->shape->name, what);
+	snprintf(metric, sizeof(metric), "difference/%s", what);
 	e = figure__report_delta(figure, samples, CHAIN, MERGED, 1);
 	if (!e.bounded)
 		return;
@@ -206,17 +206,17 @@ static void report_difference(const struct traffic_test *t, struct figure figure
 
 	if (t->instrument != RUN_TIME && t->instrument != INNER_CLOCK)
 		return;
-	snprintf(name, sizeof(name), "%s/per_call/%s", t->shape->name, what);
+	snprintf(metric, sizeof(metric), "per_call/%s", what);
 	figure__report_delta(figure, samples, CHAIN, MERGED, t->shape->nr_calls);
 }
 
 static void report(const struct traffic_test *t, const struct samples *samples)
 {
 	const char *what = instrument_names[t->instrument];
-	char name[48];
+	char variant[48];
 	struct figure figure = {
 		.test = TEST,
-		.name = name,
+		.id = { .variant = variant, .metric = what },
 		.prog_type = "xdp",
 		.jump = t->jump, /* the merged form too calls into and out of its rulesets */
 		.unit = t->instrument == THROUGHPUT ? "Gbit/s" : "ns",
@@ -225,7 +225,7 @@ static void report(const struct traffic_test *t, const struct samples *samples)
 
 	figure__heading(&figure);
 	for (form = 0; form < NR_FORMS; form++) {
-		snprintf(name, sizeof(name), "%s/%s/%s", t->shape->name, form_names[form], what);
+		snprintf(variant, sizeof(variant), "%s/%s", t->shape->name, form_names[form]);
 		figure.headline = true;
 		figure__report_case(figure, samples, form);
 		figure.headline = false;
@@ -372,13 +372,10 @@ static bool machine_lacks_veth(int err)
 void serial_test_tailcall_traffic(void)
 {
 	static struct traffic_test t;
-	const char *problem = settings__read(&t.settings);
 	int err;
 
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&t.settings))
 		return;
-	}
 	err = veth_pair__create(&t.pair);
 	if (machine_lacks_veth(err))
 		summary__skip(TEST, "cannot %s: %s", t.pair.failed, strerror(-err));

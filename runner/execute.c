@@ -8,7 +8,8 @@
 #include "runner.h"
 
 static struct test *running;
-static int real_stdout, real_stderr;
+static int real_stdout;
+int real_stderr = STDERR_FILENO;
 
 /* By descriptor, so that the output of a child process or a sanitizer is caught too. */
 static void send_output_to(int out, int error)
@@ -41,6 +42,7 @@ bool test__start_subtest(const char *name)
 	if (!subtest->selected)
 		return false;
 
+	journal__begin(running->name, name);
 	send_output_to(running->subtest_log, running->subtest_log);
 	subtest->log_start = subtest_log_size(running);
 	subtest->log_end = -1;
@@ -103,10 +105,18 @@ void __test__check(bool ok, const char *func, const char *name, const char *form
 	errno = saved_errno;
 }
 
+static void conclude(const struct test *test)
+{
+	report__outcomes(test);
+	keep__mark_finished();
+	journal__send_records();
+	report__test(test);
+}
+
 static void report_crash(struct test *test, const char *cause)
 {
 	mark_failed(test);
-	report__test(test);
+	conclude(test);
 	warnx("#%d %s%s%s crashed: %s", test->number, test->name, test->current ? "/" : "",
 	      test->current ? test->current->name : "", cause);
 }
@@ -121,6 +131,7 @@ static void on_crash(int signal)
 		if (!running->worker) {
 			send_output_to(real_stdout, real_stderr);
 			report_crash(running, strsignal(signal));
+			keep__what_finished();
 		}
 	}
 	raise(signal);
@@ -148,6 +159,7 @@ static void open_logs(struct test *test, bool capture)
 static void run(struct test *test)
 {
 	running = test;
+	journal__begin(test->name, NULL);
 	send_output_to(test->log, test->log);
 	test->run();
 	test__end_subtest();
@@ -168,6 +180,7 @@ static void start_worker(struct test *test)
 	if (pid)
 		return;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	journal__stop();
 	run(test);
 	_exit(0);
 }
@@ -182,7 +195,7 @@ static void reap_worker(struct test *tests)
 		if (test->worker != pid)
 			continue;
 		if (test->finished)
-			report__test(test);
+			conclude(test);
 		else
 			report_crash(test,
 				     WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "exited");
@@ -223,6 +236,6 @@ void execute__all(struct test *tests)
 			continue;
 		open_logs(test, !options.verbosity);
 		run(test);
-		report__test(test);
+		conclude(test);
 	}
 }

@@ -17,6 +17,7 @@ enum {
 	OPT_BUDGET = 256,
 	OPT_COUNTERS,
 	OPT_FUZZ,
+	OPT_NO_ERROR_SUMMARY,
 	OPT_PACKETS,
 	OPT_PRINT_JUMP,
 	OPT_PROBE,
@@ -53,6 +54,9 @@ static const struct argp_option option_table[] = {
 	  "Run the tests that are not timed in parallel" },
 	{ "json-summary", 'J', "FILE", 0, "Write the totals and the failures as JSON" },
 	{ "verifier-stats", 's', NULL, OPTION_HIDDEN },
+	{ "watchdog-timeout", 'w', "SECONDS", OPTION_HIDDEN },
+	{ "no-error-summary", OPT_NO_ERROR_SUMMARY, NULL, 0,
+	  "Do not repeat the failures at the end" },
 	{ "debug", OPT_IGNORED, NULL, OPTION_HIDDEN },
 	{ .doc = "Measuring:" },
 	{ "results", OPT_RESULTS, "FILE", 0, "Keep the samples and the JIT's output for tailcost" },
@@ -141,6 +145,10 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case 'J':
 		options.json = arg;
 		break;
+	case OPT_NO_ERROR_SUMMARY:
+		options.no_error_summary = true;
+		break;
+	case 'w': /* upstream's; a timed test here takes as long as its --budget says */
 	case 's': /* upstream's, for tests that this suite does not have */
 	case OPT_IGNORED:
 		break;

@@ -3,7 +3,7 @@
 #include <err.h>
 #include <stdlib.h>
 
-#include "helpers/json.h"
+#include "helpers/results.h"
 #include "runner.h"
 
 #define NUMBER_WIDTH 7
@@ -83,6 +83,26 @@ static void print_captured(const struct test *test, bool failures_only)
 	}
 }
 
+static void record_outcome(const struct test *test, const char *subtest, const char *status)
+{
+	struct record record;
+	struct json *json = record__begin(&record, "outcome", test->name);
+
+	json__string(json, "subtest", subtest);
+	json__string(json, "status", status);
+	record__end(&record);
+}
+
+void report__outcomes(const struct test *test)
+{
+	const struct subtest *sub;
+
+	for (sub = test->subtests; sub < test->subtests + test->nr_subtests; sub++)
+		if (sub->selected)
+			record_outcome(test, sub->name, report__status(sub->failed, sub->skipped));
+	record_outcome(test, NULL, report__status(test->failed, test->skipped));
+}
+
 void report__test(const struct test *test)
 {
 	if (test->log >= 0)
@@ -152,7 +172,7 @@ int report__totals(const struct test *tests, int summary_fd, FILE *json)
 	if (*summary)
 		printf("\n%s\n", summary);
 	free(summary);
-	if (totals.failed && !options.verbosity) {
+	if (totals.failed && !options.verbosity && !options.no_error_summary) {
 		printf("\nAll error logs:\n");
 		for_each_test(test, tests) {
 			if (!test->failed)

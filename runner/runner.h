@@ -18,7 +18,7 @@ struct options {
 	struct selection selection;
 	int verbosity;
 	int workers;
-	bool list, count, print_jump;
+	bool list, count, print_jump, no_error_summary;
 	const char *json;
 };
 
@@ -46,6 +46,7 @@ struct test {
 #define for_each_test(test, tests) for ((test) = (tests); (test)->name; (test)++)
 
 extern struct options options;
+extern int real_stderr; /* the user's, while a test's output is captured */
 
 /* options.c */
 void options__parse(int argc, char **argv);
@@ -56,13 +57,24 @@ void execute__all(struct test *tests);
 /* report.c */
 const char *report__status(bool failed, bool skipped);
 void report__subtest_line(const struct test *test, const struct subtest *subtest);
+void report__outcomes(const struct test *test); /* in the results */
 void report__test(const struct test *test);
 int report__totals(const struct test *tests, int summary_fd, FILE *json); /* the exit status */
 
 /* output.c */
 int output__scratch_file(void);
 char *output__read(int fd, off_t start, off_t end); /* end is -1 for all; the caller frees */
-void output__check_writable(const char *path);
-void output__publish(int fd, const char *path, bool failed);
+
+/* keep.c */
+void keep__start(int records_fd, const char *path);
+void keep__mark_finished(void); /* the records so far are of tests that have ended */
+void keep__what_finished(void); /* as a failed run; may be called from a signal handler */
+void keep__all(bool failed);
+
+/* journal.c */
+void journal__start(int records_fd);
+void journal__begin(const char *test, const char *subtest);
+void journal__send_records(void);
+void journal__stop(void);
 
 #endif /* __RUNNER_H */

@@ -24,3 +24,17 @@ def without_code(path):
         if record["type"] == "jit":
             record |= {"images": [], "thunks": [], "jump": "unknown", "reason": "withheld"}
     return write_records(path, found)
+
+
+def without_counter(path):
+    """6.12's static hops, each of which jumps on from where a tail call enters it."""
+    found = sample()
+    *hops, _ = next(record for record in found if record["type"] == "jit")["images"]
+    for image in hops:
+        data = bytes.fromhex(image["code"])
+        entry = data.index(bytes.fromhex("4883f821"))
+        jump = data.index(bytes.fromhex("5858e9")) + 2
+        image["code"] = (
+            data[:entry] + bytes([0xEB, jump - entry - 2, 0x90, 0x90]) + data[entry + 4 :]
+        ).hex()
+    return write_records(path, found)

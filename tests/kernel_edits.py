@@ -11,6 +11,7 @@ HARMLESS = (DIRECT_SITE, f"\t/* Nothing new. */\n{DIRECT_SITE}")
 # Many, since one more instruction need not be slower.
 SLOW = (DIRECT_SITE, "\tEMIT2(0xF3, 0x90); /* pause */\n" * 8 + DIRECT_SITE)
 WRONG_LIMIT = ("EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT);", "EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT + 2);")
+PANIC = (DIRECT_SITE, "\tEMIT2(0x0F, 0x0B); /* ud2 */\n" + DIRECT_SITE)
 NO_COMPILE = (DIRECT_SITE, f"\tundeclared++;\n{DIRECT_SITE}")
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captures import with_code, without_code
-from support import DATA, rows, sample, tailcost, write_records
+from support import DATA, records, rows, sample, tailcost, write_records
 from tailcost import arguments
 
 OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
@@ -98,7 +98,7 @@ def test_counts_decide_only_without_a_time(tmp_path):
         found = rows(tailcost("compare", "--csv", "--budget=0.1", *words, status=None).stdout)
         return next(row["verdict"] for row in found if row["source"] == "insns")
 
-    assert verdict(OLD, NEW) == "unsure"
+    assert verdict(OLD, NEW) == "more"
     assert verdict(OLD, NEW, "--no-replay") == "slower"
     assert verdict(OLD, without_code(tmp_path / "r")) == "slower"
 
@@ -109,3 +109,54 @@ def test_broken_code_is_an_error(tmp_path):
 
 def test_a_side_with_several_kernels_is_refused():
     assert "Give one of them" in tailcost("compare", DATA / "format-1", NEW, status=2).stderr
+
+
+def test_a_long_cpu_name_is_wrapped(tmp_path):
+    cpu = {"cpu": "Intel(R) Xeon(R) Platinum 8481C Processor @ 2.70GHz", "cpu_family": "6"}
+    a = native_runs(tmp_path / "a", [10, 10.1, 9.9], **cpu)
+    b = native_runs(tmp_path / "b", [10, 10.1, 9.9], IN_TURN, **cpu | {"cpu_family": "15"})
+    output = tailcost("compare", a, b).stdout
+    assert cpu["cpu"] in " ".join(output.split())
+    assert max(len(line) for line in output.splitlines()) <= 75
+
+
+def test_counts_that_the_stored_times_contradict():
+    output = " ".join(tailcost("compare", "--no-replay", OLD, NEW, status=1).stdout.split())
+    assert re.search(r"static/per_call 11 17 \+54.5% slower stored time: -2\d%", output)
+    assert "the times stored in these files contradict the counts" in output
+
+
+def test_runs_at_different_speeds_are_said_to_be(tmp_path):
+    def with_loop(path, ns, minutes):
+        found = records(native_runs(path, [10, 10.1, 9.9], minutes))
+        found.insert(1, {"type": "reference", "source": "native", "values": [ns, ns * 1.01]})
+        return write_records(path, found)
+
+    a = with_loop(tmp_path / "a", 5000, range(0, 20, 2))
+    for ns, warned in ((5100, False), (9000, True)):
+        output = tailcost("compare", a, with_loop(tmp_path / "b", ns, IN_TURN)).stdout
+        assert ("different speeds" in " ".join(output.split())) == warned
+
+
+def test_sides_that_look_alike_are_told_apart(tmp_path):
+    a = native_runs(tmp_path / "a", [10])
+    b = native_runs(tmp_path / "b", [10], cmdline=sample()[0]["cmdline"] + " nopti")
+    assert re.search(r"B: .*\[nopti\]", tailcost("compare", a, b).stdout)
+
+
+def test_under_ibrs_an_indirect_jump_gets_no_verdict(tmp_path):
+    """The same file but for its mitigation is far faster than a retpoline."""
+    plain = records(DATA / "format-1/xdp.jsonl")
+    plain[0]["mitigations"]["spectre_v2"] = "Mitigation: IBRS; IBPB: conditional"
+    slow = [dict(record) for record in plain]
+    slow[0] = plain[0] | {"mitigations": {}}
+    for record in slow:
+        if record["type"] == "jit" and record["key"] == "dynamic":
+            # pause, in place of the 2 bytes of mov edx, edx, which a 32-bit load makes needless
+            record["images"] = [
+                image | {"code": image["code"].replace("89d239", "f39039")}
+                for image in record["images"]
+            ]
+    paths = write_records(tmp_path / "a", plain), write_records(tmp_path / "b", slow)
+    output = tailcost("compare", "--budget=0.3", *paths).stdout
+    assert re.search(r"dynamic/per_call .*\] +unsure +blind to IBRS", output)

@@ -46,11 +46,13 @@ def test_the_table_follows_from_the_samples(host):
     for case, *columns in rows:
         mpps, whole, step, total = map(float, columns)
         pairs = zip(found[case]["values"], found["01/baseline"]["values"], strict=True)
-        assert found[f"{case}/added"]["values"] == [a - b for a, b in pairs]
-        assert (whole, total) == (median(found[case]), median(found[f"{case}/added"]))
-        assert mpps == pytest.approx(1000 / whole, abs=0.06)
-        assert step == total - above.get(case[:2], 0)
-        above[case[:2]] = total
+        assert found[f"{case}/added"]["values"] == pytest.approx(
+            [a - b for a, b in pairs], abs=1e-6
+        )
+        exact, added = median(found[case]), median(found[f"{case}/added"])
+        expected = 1000 / exact, exact, added - above.get(case[:2], 0), added
+        assert (mpps, whole, step, total) == pytest.approx(expected, abs=0.051)
+        above[case[:2]] = added
     assert "model the chain call map" in output
 
 

@@ -14,9 +14,14 @@ COST = ["--", "./test_progs", "-a", "tailcall_cost"]
 ITS_FEATURE = 21 * 32 + 10  # X86_FEATURE_INDIRECT_THUNK_ITS, which no emulated CPU gets by itself
 
 
-def jump_by_capstone(capture):
-    hop, following = (Code(**image) for image in capture["images"][1:3])
-    thunks = {int(thunk["addr"], 16): thunk["name"] for thunk in capture["thunks"]}
+def cost_graphs(path):
+    return records(path, "graph", test="tailcall_cost")
+
+
+def jump_by_capstone(graph):
+    functions = (program["functions"][0] for program in graph["programs"][1:3])
+    hop, following = (Code(function["addr"], function["code"]) for function in functions)
+    thunks = {int(thunk["addr"], 16): thunk["name"] for thunk in graph["thunks"]}
     previous = None
     for insn in x86.decode(hop):
         if insn.mnemonic == "jmp" and insn.target is None:
@@ -34,7 +39,7 @@ def counts(path):
 
 
 def check_capture(path, jump):
-    static, dynamic = records(path, "jit")
+    static, dynamic = cost_graphs(path)
     assert (static["jump"], dynamic["jump"]) == ("direct", jump)
     assert (jump_by_capstone(static), jump_by_capstone(dynamic)) == ("direct", jump)
     assert records(path, "samples", source="replay", case="dynamic/per_call", jump=jump)
@@ -50,7 +55,7 @@ def test_passes_and_names_the_jump(matrix, series, mode, jump):
 
 
 def test_the_hosts_jumps_agree_with_capstone(host):
-    for capture in records(host.results, "jit"):
+    for capture in cost_graphs(host.results):
         assert capture["jump"] == jump_by_capstone(capture)
 
 
@@ -119,3 +124,20 @@ def test_emulated_time_is_no_figure(tmp_path):
     vmtest("-k", "v6.1", "--accel=tcg", "-o", tmp_path, "--", "sh", "-c", "./test_p* -a *_cost")
     assert records(tmp_path, "run")[0]["clock"] == "emulated"
     assert {record["source"] for record in records(tmp_path, "samples")} == {"replay"}
+
+
+def test_a_mode_that_cannot_be_checked_names_the_sysctl(tmp_path):
+    hidden = ["--retpoline=on", "--append", "sysctl.kernel.kptr_restrict=2", "-o", tmp_path]
+    assert "kptr_restrict" in vmtest("-k", "v6.1", *hidden, status=125).stderr
+
+
+def test_a_panic_names_its_subtest_and_keeps_the_finished_tests(tmp_path):
+    """The kernel is made to panic once a subtest of the second test has begun."""
+    script = """./test_progs -a tailcall_cost,tailcall_hops -v | while read -r line; do
+        case $line in *hops/stack/static:*) echo c > /proc/sysrq-trigger; esac; done"""
+    done = vmtest(
+        "-k", "v5.10", "--accel=tcg", "-o", tmp_path, "--", "sh", "-c", script, status=125
+    )
+    assert re.search(r"Kernel panic.* in tailcall_hops/\w+/\w+", done.stderr)
+    assert counts(tmp_path)["static/per_call"] == [11]
+    assert records(tmp_path, "outcome", test="tailcall_hops", subtest=None, status="FAIL")

@@ -6,7 +6,8 @@ import re
 import pytest
 
 import kernel_edits
-from support import ROOT, records, vmtest
+from captures import with_code, without_counter
+from support import DATA, ROOT, records, vmtest
 from vmtest.kernels.build import build
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.resolve import resolve
@@ -40,7 +41,12 @@ def test_the_wide_counter(tree, tmp_path):
     assert re.search(r"\+ +mov qword \[rbp - 8\], rax +counter", done.stdout)
     assert re.search(r"static/per_call +11 +11 +~ +same", done.stdout)
     assert "ns, replay on" in done.stdout
-    assert {facts["label"] for facts in records(tmp_path, "run")} == {"base", "patched"}
+    assert {facts["label"] for facts in records(tmp_path, "run")} == {
+        role + mode for role in ("base", "patched") for mode in ("", ", retpoline off")
+    }
+    assert re.match(r"\nVerdict: +(ok|REGRESSED: .* got slower)", " ".join(done.stdout.split(" ")))
+    assert re.search(r"Timed: +\d+ rows in 2 modes", done.stdout)
+    assert re.search(r"typical/static +\d+ +\d+ +\+2\n", done.stdout)
     assert tree.fingerprint() == before
 
 
@@ -51,7 +57,21 @@ def test_a_slow_patch_is_a_regression(patched):
 
 def test_a_patch_that_breaks_the_limit(patched):
     output = patched(kernel_edits.WRONG_LIMIT, status=1).stdout
-    assert re.search(r"Patched: +FAILED: .*tailcall_limit/static/33_calls", output)
+    assert re.search(r"Patched: +FAILED: .*tailcall_limit/static/33_calls", output, re.DOTALL)
+    assert output.startswith("\nVerdict:     REGRESSED: ")
+    assert "faster" not in output.lower()
+
+
+def test_a_patch_that_panics_has_regressed(patched, tmp_path):
+    output = " ".join(patched(kernel_edits.PANIC, status=1).stdout.split())
+    assert re.search(r"REGRESSED: the kernel crashed in tailcall_cost\S*: .*Kernel panic", output)
+    assert records(tmp_path, "samples", case="static/per_call")
+
+
+def test_a_command_decides_under_a_patch(tree, tmp_path):
+    options = ["-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, "--"]
+    assert re.search(r"Verdict: +ok\n(.*\n)*Not checked: +speed", vmtest(*options, "true").stdout)
+    assert "failed on both" in vmtest(*options, "false", status=125).stdout
 
 
 def test_fuzz_is_remarked_on_even_from_the_cache(tree):
@@ -70,12 +90,31 @@ def test_a_compile_error(patched):
 
 
 def test_a_baseline(matrix, tmp_path):
-    """A retpoline is several times dearer than a plain jump on every CPU."""
-    common = ["-k", "v6.12", "-o", tmp_path, "--append"]
-    done = vmtest(
-        *common, "spectre_v2=retpoline,generic", "--baseline", matrix.file("6.12", "off"), status=1
+    common = ["-k", "v6.12", "--accel=tcg", "-o", tmp_path, "--append"]
+    cost = ["--", "./test_progs", "-a", "tailcall_cost"]
+
+    def against(baseline, status, *more):
+        return vmtest(
+            *common,
+            "spectre_v2=retpoline,generic",
+            "--baseline",
+            baseline,
+            *more,
+            *cost,
+            status=status,
+        )
+
+    assert "same code" in against(DATA / "format-1/6.12.jsonl", 0).stdout
+    # A hop that goes straight to the next program, and keeps no count, is far cheaper.
+    done = against(without_counter(tmp_path / "quick"), 1)
+    assert re.search(r"static/per_call .*\] +slower", done.stdout)
+    assert re.search(
+        r"UNDECIDED: static not replayed: it faults",
+        against(with_code(tmp_path / "r", "0f0b"), 125).stdout,
     )
-    assert re.search(r"dynamic/per_call .*\] +slower", done.stdout)
+    for more in ([], ["--retpoline=on"]):
+        said = against(matrix.file("6.12", "off"), 125, *more).stderr
+        assert re.search("another retpoline mode: .* a plain jump, and .* a retpoline jump", said)
     assert (
         "is not a results file" in vmtest(*common, "", "--baseline", "README.md", status=125).stderr
     )

@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcost replay, with sound code and with code that it must not trust."""
 
+import os
+import re
+import subprocess
+
 import pytest
 
 from captures import with_code, without_code
-from support import DATA, rows, sample, tailcost, write_records
-from tailcost import replay, results
-from tailcost.replay import plan
+from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
+from tailcost import project, results
+from tailcost.replay import plan, runner
 from tailcost.replay.vet import BrokenError
 from tailcost.results.records import Capture
 
@@ -17,7 +21,7 @@ def replayed(*paths, **options):
 
 def test_every_length_of_both_keys(host):
     found = rows(replayed(host.results, DATA / "format-1/5.10.jsonl").stdout)
-    assert len(found) == 2 * 2 * 36
+    assert sum(row["test"] == "tailcall_cost" for row in found) == 2 * 2 * 36
     assert {(row["source"], row["unit"]) for row in found} == {("replay", "ns")}
     assert all(float(row["low"]) <= float(row["value"]) <= float(row["high"]) for row in found)
 
@@ -35,7 +39,7 @@ def test_a_stand_in_is_named(tmp_path):
     done = replayed(write_records(tmp_path / "r", found))
     assert "__x86_indirect_thunk_rcx could not be read, so a stand-in" in done.stderr
     assert "dynamic/per_call" in done.stdout
-    assert not replayed(DATA / "format-1/6.12.jsonl").stderr
+    assert "stand-in" not in replayed(DATA / "format-1/6.12.jsonl").stderr
 
 
 @pytest.mark.parametrize(
@@ -70,8 +74,71 @@ def test_no_code(tmp_path):
 
 
 def test_the_sandbox_stops_what_the_checks_would_miss():
-    chain, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
+    ready, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
     getpid = bytes.fromhex("b8270000000f05b821000000c3")
-    chain.pieces[33].code[: len(getpid)] = getpid
+    ready.pieces[33].code[:] = getpid
     with pytest.raises(BrokenError, match="tried a system call"):
-        replay._run([chain], [0], 0, 2)
+        runner.try_out(ready)
+
+
+def test_each_sample_is_a_process(tmp_path):
+    trace = tmp_path / "starts"
+    runner_path = project.binary("replay")
+    (tmp_path / "replay").write_text(f'#!/bin/sh\necho "$1" >> {trace}\nexec {runner_path} "$@"\n')
+    (tmp_path / "replay").chmod(0o755)
+    ready, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].graphs[0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(project, "binary", lambda name: tmp_path / name)
+        processes = runner.sample([ready], 0.05)
+    assert len(processes) == len(trace.read_text().split()) >= runner.MIN_PROCESSES
+    assert all(process.reference > 0 for process in processes)
+
+
+def test_a_rival_on_the_same_cpu_is_noticed():
+    pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    command = [ROOT / "tailcost", "replay", "--budget=1", DATA / "format-1/6.12.jsonl"]
+    with subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) as rival:
+        try:
+            said = run(*pinned, *command).stderr
+        finally:
+            rival.kill()
+    assert re.search(r"the machine was busy: .* preempted [1-9]", said)
+
+
+def as_host_run(tmp_path, spectre_v2, per_call, **facts):
+    """The code of a guest, as if from a host that timed its dynamic call itself."""
+    first, *rest = records(DATA / "format-1/xdp.jsonl")
+    first |= {"clock": "real", "mitigations": {"spectre_v2": spectre_v2}} | facts
+    (native,) = (r for r in rest if r.get("case") == "dynamic/per_call")
+    native |= {"source": "native", "unit": "ns", "values": [per_call] * 9}
+    return write_records(tmp_path / "r", [first, *rest])
+
+
+@pytest.mark.parametrize(
+    ("mode", "blind"),
+    [
+        ("IBRS; IBPB: conditional", True),
+        ("Enhanced / Automatic IBRS", False),
+        ("Retpolines", False),
+    ],
+)
+def test_the_row_says_that_replay_is_blind_to_ibrs(tmp_path, mode, blind):
+    output = tailcost("replay", "--budget=0.1", as_host_run(tmp_path, f"Mitigation: {mode}", 22))
+    assert bool(re.search(r"dynamic +plain .*blind to IBRS", output.stdout)) == blind
+    assert not re.search(r"static .*IBRS", output.stdout)
+
+
+def test_a_replay_far_from_the_files_own_time_says_so(tmp_path, host):
+    (here,) = records(host.results, "run")
+    same_cpu = {name: here[name] for name in ("cpu", "cpu_family", "cpu_model", "hypervisor")}
+    for cpu, said in ((same_cpu, True), ({"cpu": "Another"}, False)):
+        done = tailcost("replay", "--budget=0.1", as_host_run(tmp_path, "Vulnerable", 500, **cpu))
+        assert bool(re.search(r"dynamic +plain .*native: 500.00", done.stdout)) == said
+        assert ("differs widely" in done.stderr) == said
+
+
+def test_a_guest_that_chose_another_mitigation_than_the_hosts(tmp_path):
+    facts, *rest = sample()
+    facts |= {"cmdline": "quiet", "mitigations": {"spectre_v2": "Mitigation: Something new; x"}}
+    said = replayed(write_records(tmp_path / "r", [facts, *rest])).stderr
+    assert "(Something new) for an emulated CPU. This machine's own is" in said

@@ -8,7 +8,7 @@ import statistics
 import pytest
 from playwright.sync_api import sync_playwright
 
-from support import DATA, records, sample, tailcost, test_progs, write_records
+from support import DATA, ROOT, records, run, sample, tailcost, test_progs, write_records
 
 AWKWARD = '</script><img src=x onerror="document.title=1"><b>%{x} &amp; $a$'
 
@@ -64,7 +64,7 @@ def added(path, key, length):
 
 def test_the_curves_show_the_samples(report, matrix):
     page = report(matrix.results)
-    assert sections(page) == ["cost", "length", "kernels", "merged", "jit", "machines"]
+    assert sections(page) == ["cost", "length", "kernels", "hops", "merged", "jit", "machines"]
     lines = traces(page.locator("#length .plot").nth(1))
     assert [name.split(".")[:2] for name in lines][::2] == [
         series.split(".") for series in ("5.10", "6.1", "6.12", "7.3")
@@ -175,5 +175,13 @@ def test_a_failed_run_says_so_first(report, tmp_path):
 
 def test_the_results_are_not_overwritten(tmp_path):
     path = shutil.copy(DATA / "format-1/xdp.jsonl", tmp_path)
-    assert "one of the results" in tailcost("report", "-o", path, tmp_path, status=2).stderr
+    for source in (tmp_path, DATA / "format-1/6.12.jsonl"):
+        assert "one of the results" in tailcost("report", "-o", path, source, status=2).stderr
     assert records(tmp_path, "run")
+
+
+def test_a_report_that_cannot_be_written_leaves_the_last_one(tmp_path):
+    (tmp_path / "page").write_text("the last one")
+    command = [ROOT / "tailcost", "report", "-o", tmp_path / "page", DATA / "format-1/xdp.jsonl"]
+    assert "too large" in run("prlimit", "--fsize=500000", *command, status=2).stderr
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the last one"]

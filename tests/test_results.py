@@ -8,11 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import DATA, records, rows, sample, tailcost, write_records
+from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
 from tailcost import errors, results
 from tailcost.errors import TailcostError
+from tailcost.results import subject
 
 PATH = DATA / "format-1/6.12.jsonl"
+BOM = b"\xef\xbb\xbf"
 CLEAN = PATH.read_bytes()
 WHOLE = results.read_file(PATH)[0].records
 
@@ -67,8 +69,8 @@ def test_a_cut_gets_a_warning(tmp_path):
         (b"\x7fELF\x02\xff\n", "not a results file"),
         (b'{"a": 1}\n', "not a results file"),
         (CLEAN.decode().encode("utf-16"), "UTF-8"),
-        (b'{"type":"start","tool":"tailcost","format":2}\n', "format 2"),
-        (CLEAN.replace(b'"format":1', b'"format":2'), "format 2"),
+        (b'{"type":"start","tool":"tailcost","format":3}\n', "format 3"),
+        (CLEAN.replace(b'"format":1', b'"format":3'), "format 3"),
         (CLEAN.replace(b'"values"', b'\n"values"', 1), "line 2 is damaged"),
     ],
     ids=range(7),
@@ -135,3 +137,92 @@ def test_an_ascii_terminal():
 def test_a_crash_is_no_verdict(capsys):
     assert errors.status_of(lambda: 1 // 0, print, on_error=125) == 125
     assert "ZeroDivisionError" in capsys.readouterr().err
+
+
+def test_a_closed_stdout():
+    done = run("sh", "-c", '"$0" show "$1" >&-', ROOT / "tailcost", PATH, status=2)
+    assert done.stderr.startswith("tailcost: standard output is closed")
+
+
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b""])
+def test_files_with_boms_joined_by_cat(tmp_path, ending):
+    other = (DATA / "format-1/5.10.jsonl").read_bytes()
+    (tmp_path / "both").write_bytes(b"".join(BOM + d.rstrip() + ending for d in (CLEAN, other)))
+    first, second = results.read_file(tmp_path / "both")
+    assert (first.records, second.facts.kernel[:4]) == (WHOLE, "5.10")
+
+
+def test_a_copy_counts_once(tmp_path):
+    (tmp_path / "copy").write_bytes(BOM + CLEAN.replace(b"\n", b"\r\n"))
+    done = tailcost("show", "--csv", PATH, tmp_path / "copy")
+    assert done.stdout == tailcost("show", "--csv", PATH).stdout
+    assert "counts once" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "mark"),
+    [
+        ({"cmdline": sample()[0]["cmdline"] + " retbleed=off"}, "[retbleed=off]"),
+        ({"sysctls": {"bpf_jit_harden": "2"}}, "[bpf_jit_harden=2]"),
+        ({"origin": "a tree + 1 patch (1234567)"}, "[a tree + 1 patch (1234567)]"),
+        ({"perfmon": False}, "[no CAP_PERFMON]"),
+        ({"cpu_family": "26", "cpu_model": "2"}, "family 26, model 2]"),
+        ({"cmdline": sample()[0]["cmdline"] + " tailcost.boot=1"}, None),
+        ({}, None),
+    ],
+)
+def test_what_makes_runs_differ_is_in_their_names(tmp_path, change, mark):
+    facts, *rest = sample()
+    path = write_records(tmp_path / "r", [facts | {"date": "2027"} | change, *rest])
+    names = [each.name for each in subject.group(results.read([PATH, path]))]
+    assert len(set(names)) == len(names) == (2 if mark else 1)
+    assert names[-1].endswith(mark or ")")
+
+
+def test_tc_and_xdp_graphs_of_one_kernel_are_both_replayed(tmp_path):
+    facts, *rest = sample()
+    xdp = [record for record in sample("xdp") if record["type"] == "jit"]
+    path = write_records(tmp_path / "r", [facts, *xdp, *rest])
+    found = rows(tailcost("replay", "--csv", "--budget=0.1", path).stdout)
+    assert [row["prog_type"] for row in found if row["case"] == "static/per_call"] == ["xdp", "tc"]
+
+
+def native_pair(tmp_path, medians, loop=()):
+    found = []
+    for number, median in enumerate(medians):
+        values = [median + n / 1000 for n in range(-50, 51)]
+        found.append(sample()[0] | {"clock": "real", "date": f"2026-01-0{number + 1}"})
+        found.append(sample()[1] | {"source": "native", "unit": "ns", "values": values})
+        found += [{"type": "reference", "source": "native", "values": loop}] if loop else []
+        found.append({"type": "end"})
+    return write_records(tmp_path / "r", found)
+
+
+def test_runs_that_disagree_are_shown_as_unsteady(tmp_path):
+    output = tailcost("show", "--summary", native_pair(tmp_path, [3.4, 6.3])).stdout
+    assert re.search(r"static +direct +- +3.40 to 6.30 +- +unsteady", output)
+    (figure,) = subject.group(results.read([tmp_path / "r"]))[0].figures
+    assert figure.interval[0] == 0
+    assert "unsteady" not in tailcost("show", "--summary", native_pair(tmp_path, [3.4, 3.5])).stdout
+
+
+@pytest.mark.parametrize(("loop", "said"), [([5000, 5100], False), ([5000, 9000], True)])
+def test_a_machine_whose_speed_changed(tmp_path, loop, said):
+    path = native_pair(tmp_path, [3.4], loop)
+    for options in ([], ["--summary"]):
+        assert ("time changed by 80%" in tailcost("show", *options, path).stdout) == said
+
+
+def test_the_summary_says_where_the_curve_steps(tmp_path):
+    found = sample()
+    for record in found:
+        if record.get("source") == "replay" and "/len" in record.get("case", ""):
+            n = int(record["case"][-2:])
+            cost = 10 + (
+                n + (19 + 7 * (n - 8) if n >= 8 else 0) if "static" in record["case"] else 9 * n
+            )
+            record["values"] = [cost + i % 7 / 100 for i in range(len(record["values"]))]
+    output = tailcost("show", "--summary", write_records(tmp_path / "r", found)).stdout
+    assert re.findall(r"(\w+) \(replay\): a step of (.*?) calls", output) == [
+        ("static", "20.0 ns from 7 to 8")
+    ]

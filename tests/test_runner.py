@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import ROOT, TEST_PROGS, copy_of_the_tree, records, run, test_progs, wait_for
+from support import ROOT, TEST_PROGS, copy_of_the_tree, records, run, tailcost, test_progs, wait_for
 
 MISBEHAVING = """#include <signal.h>
 #include <test_progs.h>
@@ -152,3 +152,42 @@ def test_an_interrupted_run_keeps_earlier_results(tmp_path):
 def test_help_and_version(command):
     assert "examples:" in run(command, "--help").stdout.lower()
     assert (ROOT / "VERSION").read_text().strip() in run(command, "--version").stdout
+
+
+def test_a_run_that_fails_always_writes_the_failed_file(misbehaving, tmp_path):
+    run(misbehaving, "-t", "zz_mixed", "--results", tmp_path / "r", status=1)
+    assert records(tmp_path / "r.failed", "outcome", status="FAIL")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_keeps_the_finished_tests(tmp_path, number):
+    command = [TEST_PROGS, "-j1", "-a", "tailcall_limit,tailcall_cost", "--budget=60"]
+    with subprocess.Popen(
+        [*command, "--results", tmp_path / "r"], stdout=subprocess.PIPE
+    ) as process:
+        assert b"tailcall_limit" in process.stdout.readline()
+        process.send_signal(number)
+    assert process.returncode == -number
+    assert {record["test"] for record in records(tmp_path / "r", "outcome")} == {"tailcall_limit"}
+    assert "was cut off" in tailcost("show", tmp_path / "r").stderr
+
+
+def test_a_crash_keeps_the_finished_tests(misbehaving, tmp_path):
+    run(misbehaving, "-t", "limit,zz_crashes", "--results", tmp_path / "r", status=-signal.SIGSEGV)
+    assert records(tmp_path / "r", "outcome", test="tailcall_limit", subtest=None, status="OK")
+    assert records(tmp_path / "r", "outcome", subtest="inner", status="FAIL")
+
+
+def test_a_closed_pipe_loses_nothing(tmp_path):
+    script = '"$0" -a tailcall_cost,tailcall_limit --budget 0.1 --results "$1" | true'
+    (tmp_path / ".r.partial").write_text("left by a run that was killed")
+    run("sh", "-c", script, TEST_PROGS, tmp_path / "r")
+    assert records(tmp_path / "r", "outcome", test="tailcall_limit", subtest=None)
+    assert records(tmp_path / "r", "end")
+    assert [path.name for path in tmp_path.iterdir()] == ["r"]
+
+
+def test_upstreams_other_options(misbehaving):
+    assert "All error logs" in run(misbehaving, "-t", "zz_mixed", "-w", "60", status=1).stdout
+    done = run(misbehaving, "-t", "zz_mixed", "--no-error-summary", status=1)
+    assert "All error logs" not in done.stdout

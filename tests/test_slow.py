@@ -36,7 +36,11 @@ def test_the_newest_tree_builds_and_passes(tmp_path):
     tests = ["./test_progs", "-t", "cost,limit,traffic/20x1"]
     vmtest("-k", "build:v7.3", *options, "--", *tests, **LONG)
     assert {outcome["status"] for outcome in records(tmp_path, "outcome")} == {"OK"}
-    assert {c["jump"] for c in records(tmp_path, "jit")} == {"direct", "retpoline", "plain"}
+    assert {c["jump"] for c in records(tmp_path, "graph", test="tailcall_cost")} == {
+        "direct",
+        "retpoline",
+        "plain",
+    }
 
 
 @pytest.fixture(scope="module")

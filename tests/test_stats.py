@@ -83,3 +83,43 @@ def verdicts(rng, factor):
 def test_verdicts(factor, verdict):
     rng = np.random.default_rng(2)
     assert sum(verdicts(rng, factor) == {verdict} for _ in range(20)) >= 19
+
+
+def test_a_paired_interval_holds_under_drift():
+    rng = np.random.default_rng(3)
+    held = 0
+    for _ in range(400):
+        drift = rng.choice([10, 20], 25)
+        low, high = stats.paired(
+            *(list(drift + d + rng.normal(0, 0.3, 25)) for d in (0, 1))
+        ).interval
+        held += low <= 1 <= high
+        assert high - low < 1
+    assert held >= 375
+
+
+@given(
+    rises=st.lists(st.floats(0, 30), min_size=8, max_size=33),
+    half=st.floats(0, 2),
+)
+def test_c_and_python_find_the_same_step(library, rises, half):
+    curve = np.cumsum([0, *rises]).tolist()
+    array = (Estimate * len(curve))(*(Estimate(v, v - half, v + half, True) for v in curve))
+    theirs = stats.find_step([stats.Estimate(v, (v - half, v + half)) for v in curve])
+    assert (library.stats__find_step(array, ctypes.c_size_t(len(curve))) or None) == theirs
+
+
+@pytest.mark.parametrize(
+    ("rises", "half", "step"),
+    [
+        ([1] * 7 + [20] + [8] * 25, 0.5, 8),
+        ([1] * 7 + [20] + [8] * 25, 10, None),
+        ([8] * 33, 0.5, None),
+        ([1] * 7 + [8] * 26, 0.5, None),
+        ([1] * 7 + [20, -18] + [1] * 24, 0.5, None),
+    ],
+    ids=["a step", "too noisy to tell", "a line", "a bend", "an outlier"],
+)
+def test_steps(rises, half, step):
+    curve = [stats.Estimate(v, (v - half, v + half)) for v in np.cumsum([0, *rises]).tolist()]
+    assert stats.find_step(curve) == step

@@ -41,13 +41,41 @@ def test_results_hold_the_facts_and_the_code(host):
     assert (facts["kernel"], facts["clock"]) == (os.uname().release, "real")
     assert "spectre_v2" in facts["mitigations"]
     assert "bpf_jit_enable" in facts["sysctls"]
-    assert [len(capture["images"]) for capture in records(host.results, "jit")] == [34, 34]
+    assert [len(g["programs"]) for g in records(host.results, "graph", test="tailcall_cost")] == [
+        34,
+        34,
+    ]
+    assert all(value > 0 for each in records(host.results, "reference") for value in each["values"])
+    assert len(records(host.results, "reference")) == len(records(host.results, "graph"))
 
 
 def test_xdp_on_request(tmp_path):
     path = tmp_path / "r.jsonl"
     test_progs("-t", "tailcall_cost/static", "--prog-type=xdp", "--budget=0.1", "--results", path)
     assert {record["prog_type"] for record in records(path, "samples")} == {"xdp"}
+
+
+def test_xdp_is_timed_finely_and_nothing_stays_attached(host):
+    assert {r["resolution"] for r in records(host.results, "samples", prog_type="xdp")} == {0}
+    assert any(v % 1 for v in records(host.results, "samples", case="20x1/chain")[0]["values"])
+    assert "xdp" not in run("ip", "link", "show", "lo").stdout
+
+
+@pytest.mark.parametrize("dropped", ["-sys_admin", "-sys_admin,-perfmon"])
+def test_with_fewer_capabilities(tmp_path, dropped):
+    options = [
+        "-a",
+        "tailcall_cost/static*,*merged/20x1",
+        "--budget=0.1",
+        "--results",
+        tmp_path / "r",
+    ]
+    status = 1 if "perfmon" in dropped else 0  # the rulesets compare pointers
+    done = run("setpriv", f"--bounding-set={dropped}", TEST_PROGS, *options, status=None)
+    assert done.returncode in {0, status}
+    assert ("Without CAP_PERFMON" in done.stdout) == ("perfmon" in dropped)
+    assert records(tmp_path / "r", "run")[0]["perfmon"] == ("perfmon" not in dropped)
+    assert len(records(tmp_path / "r", "graph")[0]["arrays"][0]["slots"]) == 33
 
 
 def test_a_jump_that_this_kernel_does_not_emit():
@@ -89,7 +117,7 @@ def test_xdp_batches_get_through_on_a_busy_cpu(tmp_path):
 @pytest.fixture(scope="module")
 def sabotaged(tmp_path_factory):
     tree = copy_of_the_tree(tmp_path_factory.mktemp("sabotaged"))
-    edit(tree / "progs/tailcall_cost.c", "&slots, slot)", "&slots, (slot) == 17 ? 0x7f : (slot))")
+    edit(tree / "progs/tailcall_hop.h", "&slots, slot)", "&slots, (slot) == 17 ? 0x7f : (slot))")
     whole = "ruleset_drops(ctx, 0, 300) || ruleset_drops(ctx, 300, 300)"
     edit(tree / "progs/tailcall_ruleset.h", whole, whole.replace("300, 300", "299, 300"))
     run("make", "-s", "-j2", cwd=tree)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """vmtest.sh: find the kernels, boot them, and draw the conclusion."""
 
+import dataclasses
 import os
 import signal
 import sys
@@ -12,11 +13,11 @@ from tailcost.errors import status_of
 from vmtest import arguments, scratch, tools
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import fuzzing, guest, matrix, qemu
+from vmtest.guests import fuzzing, guest, jobs, matrix, qemu
 from vmtest.guests.initramfs import Job
 from vmtest.kernels import cache, kconfig, patches, resolve
 
-DEFAULT_COMMAND = ("./test_progs", "-a", "tailcall_cost,tailcall_cost_merged,tailcall_limit")
+DEFAULT_COMMAND = jobs.command(*jobs.TESTS)
 KVM_BOOTS = 5  # a boot is one sample of a native figure
 
 
@@ -28,6 +29,18 @@ def _job(args: Options) -> Job:
     default = () if args.shell else DEFAULT_COMMAND
     job = Job(args.command or default, args.copy, interactive=args.shell)
     return job.with_packets(args.packets) if args.packets else job
+
+
+def _jobs_for_verdict(args: Options, job: Job, guests: list[guest.Guest]) -> dict[guest.Guest, Job]:
+    if args.command or args.shell or not (args.patch or args.baseline):
+        return {}
+    more = job.command[len(DEFAULT_COMMAND) :]
+    return {
+        each: dataclasses.replace(
+            job, command=[*jobs.for_verdict(each), *(() if each.by_default else more)]
+        )
+        for each in guests
+    }
 
 
 def _machine(args: Options, job: Job) -> qemu.Machine:
@@ -57,28 +70,43 @@ def _output_folder(args: Options) -> Path:
     return folder
 
 
+def _second_mode(args: Options, machine: qemu.Machine) -> guest.Mode | None:
+    """A patch is tried with retpolines and without. The emulated CPU gets them by default."""
+    if args.retpoline or args.command or args.shell:
+        return None
+    sysfs = Path("/sys/devices/system/cpu/vulnerabilities/spectre_v2")
+    has_them = not machine.kvm or (sysfs.exists() and "etpoline" in sysfs.read_text())
+    return guest.MODES["off" if has_them else "on"]
+
+
 def _run(args: Options) -> int:
     job = _job(args)
     machine = _machine(args, job)
     folder = _output_folder(args)
     series = patches.read(args.patch)
+    modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
     if args.baseline:
         from vmtest import conclusion
 
-        conclusion.read_baseline(args.baseline)
+        conclusion.read_baseline(args.baseline, modes)
 
-    modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
-    guests = guest.plan(args.kernel, modes, kconfig.from_arguments(args.config), series)
+    config = kconfig.from_arguments(args.config)
+    guests = guest.plan(args.kernel, modes, config, series, _second_mode(args, machine))
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
     boots = []
     if series or args.baseline or not args.fuzz:
-        boots += matrix.boot_all(guests, job, machine, rounds=rounds, quiet=not args.command)
+        own_jobs = _jobs_for_verdict(args, job, guests)
+        boots += matrix.boot_all(
+            guests, job, machine, rounds=rounds, quiet=not args.command, own_jobs=own_jobs
+        )
     if args.fuzz:
         first = 1 if args.seed is None else args.seed
-        boots += fuzzing.boot_all(guests, range(first, first + args.fuzz), machine)
-    outcomes = [matrix.save(g, [b for b in boots if b.guest is g], folder) for g in guests]
+        asked = [each for each in guests if not each.by_default]
+        boots += fuzzing.boot_all(asked, range(first, first + args.fuzz), machine)
+    by_guest = {each: [boot for boot in boots if boot.guest is each] for each in guests}
+    outcomes = [matrix.save(each, own, folder) for each, own in by_guest.items() if own]
 
     if not (series or args.baseline or any(outcome.results for outcome in outcomes)):
         return max(outcome.status for outcome in outcomes)

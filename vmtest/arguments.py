@@ -32,8 +32,8 @@ examples:
   vmtest.sh -k v6.12 --fuzz 10000
   git bisect run vmtest.sh -k . --baseline ~/good
 
-exit status: the guest command's; 1 for a regression under --patch or --baseline;
-125 if a kernel could not be found, built or booted."""
+exit status: the guest command's, or 125 if a kernel could not be found, built or
+booted. Under --patch and --baseline: 0 ok, 1 regressed, 125 undecided."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,12 @@ def _parser() -> argparse.ArgumentParser:
     add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")
     add("--fuzz", type=count, metavar="N", help="check N generated graphs against a model")
     add("--seed", type=seed, metavar="S", help="of the first graph of --fuzz (default: 1)")
-    add("command", nargs="*", metavar="COMMAND", help="default: the cost, merged and limit tests")
+    add(
+        "command",
+        nargs="*",
+        metavar="COMMAND",
+        help="default: the cost, merged, hops and limit tests",
+    )
 
     add = parser.add_argument_group("results").add_argument
     add("-o", "--output", type=Path, metavar="DIR", help="default: a new folder in the cache")

@@ -1,162 +1,177 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What follows the boots: replay, the JIT diff, the verdict and the exit status."""
+"""What follows the boots: replay, and then a verdict or a survey of the kernels."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tailcost import compare, jit, output, replay, results, summary
-from tailcost.compare import tables
+from tailcost import compare, output, replay, results, summary
+from tailcost.compare import decision, sampling
+from tailcost.compare.decision import Decision, State
 from tailcost.errors import TailcostError
-from tailcost.replay import Replay
 from tailcost.results import subject
-from tailcost.results.figures import COST_TEST
-from tailcost.results.records import Outcome as TestOutcome
 from tailcost.results.subject import Subject
+from tailcost.suites import Suite
+from vmtest import evidence, letter
 from vmtest.arguments import Options
-from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests.matrix import Outcome
+from vmtest.errors import VmtestError, say
+from vmtest.evidence import Match, Side
+from vmtest.guests.guest import Guest, Mode
+from vmtest.guests.matrix import Boots
 from vmtest.kernels.patches import Patch
 
-EXIT_REGRESSION = 1
+EXIT_REGRESSION = State.REGRESSED.value
+VERDICT_BUDGET = 6  # seconds of replay, before any that undecided rows get
 
 
-def read_baseline(path: Path) -> list[Subject]:
+def read_baseline(path: Path, modes: Sequence[Mode | None] = ()) -> list[Subject]:
+    """Refuses at once a baseline that lacks one of the modes."""
     subjects = subject.group(results.read([path]))
-    if not any(capture.images for each in subjects for capture in each.captures.values()):
+    if not any(graph.has_code for each in subjects for graph in each.graphs.values()):
         raise VmtestError(f"{path} holds no JIT output to replay. Make it with -k KERNEL -o DIR.")
+    for mode in filter(None, modes):
+        _baseline_for(subjects, mode.jump, mode.label)
     return subjects
 
 
-def _subject(outcome: Outcome) -> Subject | None:
-    return (
-        Subject(outcome.guest.name, results.read_file(outcome.results)) if outcome.results else None
+def _baseline_for(bases: Sequence[Subject], jump: str | None, name: str) -> Subject:
+    matching = [b for b in bases if not jump or evidence.dynamic_jump(b) in {jump, None}]
+    if not matching:
+        theirs = ", ".join(f"{b.name} has a {evidence.dynamic_jump(b)} jump" for b in bases)
+        raise VmtestError(
+            f"the baseline is of another retpoline mode: {theirs}, and {name} a {jump} jump.\n"
+            "Make both with the same --retpoline."
+        )
+    if len(matching) > 1:
+        raise VmtestError("the baseline holds several kernels. Name one of its files.")
+    return matching[0]
+
+
+def _keep_replays(sides: Sequence[Side]) -> None:
+    for side in sides:
+        if side.subject and side.replay:
+            results.append(side.subject.runs[0].path, side.replay.records())
+            side.subject.runs[-1].records += side.replay.records()
+
+
+def _replay_matches(matches: Sequence[Match], rules: compare.Rules) -> None:
+    """Everything in one run, now that no guest is left to disturb it."""
+    ready = [m for m in matches if all(s.subject and s.subject.graphs for s in (m.base, m.ours))]
+    if not ready:
+        return
+    say("timing the JIT's output on this CPU")
+    try:
+        for match in ready:
+            a, b = match.base.subject, match.ours.subject
+            assert a
+            assert b
+            match.base.replay, match.ours.replay = replay.prepare([a, b])
+        pairs = [(match.replays[0], match.replays[1]) for match in ready]
+        sampling.until_decided(pairs, rules, VERDICT_BUDGET, replay.ALL_LENGTHS)
+    except TailcostError as error:
+        for match in ready:
+            match.base.replay = match.ours.replay = None
+            match.untimed.append(str(error).rstrip("."))
+
+
+def _judge_kernel(matches: list[Match], series: Sequence[Patch], options: Options) -> Decision:
+    """In all of its modes. One that nobody asked for is left out if the base lacks it."""
+    absent = [m for m in matches if m.guest.by_default and m.base.suites[0].obstacle]
+    matches = [match for match in matches if match not in absent]
+    rules = compare.Rules(options.threshold, trust_same_code=True)
+    if not any(match.is_broken for match in matches):
+        if not options.no_replay:
+            _replay_matches(matches, rules)
+        for match in matches:
+            match.compare(rules)
+        _keep_replays([m.ours for m in matches] + [m.base for m in matches if m.same_tree])
+    verdict = decision.worst([match.decide(no_replay=options.no_replay) for match in matches])
+    output.line()
+    letter.print_verdict(
+        matches, verdict, series, [m.guest.mode.label for m in absent if m.guest.mode]
     )
+    letter.print_evidence(matches, verdict)
+    return verdict
 
 
-class Conclusion:
-    def __init__(self, outcomes: Sequence[Outcome], args: Options) -> None:
-        self.outcomes = outcomes
-        self.rules = compare.Rules(args.threshold)
-        self.subjects = {o.guest: found for o in outcomes if (found := _subject(o))}
-        self.replays: dict[Subject, Replay] = {}
+def _judge(sides: Mapping[Guest, Side], series: Sequence[Patch], options: Options) -> int:
+    bases = read_baseline(options.baseline) if options.baseline else []
+    by_kernel: dict[str, list[Match]] = {}
+    for guest, side in sides.items():
+        if bases:
+            base = _baseline_for(bases, evidence.dynamic_jump(side.subject), guest.name)
+            match = Match(guest, Side(base, [evidence.suite_of(base)]), side, same_tree=False)
+        elif guest.base:
+            match = Match(guest, sides[guest.base], side, same_tree=True)
+        else:
+            continue
+        by_kernel.setdefault(guest.kernel.origin, []).append(match)
+    verdicts = [_judge_kernel(matches, series, options) for matches in by_kernel.values()]
+    return decision.worst(verdicts).state.value
 
-    def replay(self, others: Sequence[Subject] = ()) -> None:
-        """Everything in one run, now that no guest is left to disturb it."""
-        ours = [each for each in self.subjects.values() if each.captures]
-        if not ours:
-            return
-        subjects = [*others, *ours]
-        budget = replay.default_budget(subjects)
-        say(f"timing the JIT's output on this CPU for {budget:.0f} s")
-        try:
-            self.replays = {each.subject: each for each in replay.measure(subjects, budget)}
-        except TailcostError as error:
-            say(str(error))
-            return
-        for each in ours:
-            results.append(each.runs[0].path, self.replays[each].records())
-            each.runs[-1].records += self.replays[each].records()
 
-    def _compare(self, a: Subject, b: Subject) -> compare.Comparison | None:
-        replays = [self.replays[each] for each in (a, b) if each in self.replays]
-        try:
-            return compare.compare(a, b, replays if len(replays) > 1 else [], self.rules)
-        except TailcostError as error:
-            say(str(error))
-            return None
+def _replay_all(sides: Sequence[Side]) -> None:
+    subjects = [side.subject for side in sides if side.subject]
+    budget = replay.default_budget(subjects)
+    say(f"timing the JIT's output on this CPU for {budget:.0f} s")
+    try:
+        replays = replay.measure(subjects, budget)
+    except TailcostError as error:
+        say(str(error))
+        return
+    for side, each in zip(sides, replays, strict=True):
+        side.replay = each
 
-    def _judge(self, a: Subject, b: Subject) -> int:
-        jit.print_diff(a, b, unified=True)
-        comparison = self._compare(a, b)
-        if not comparison:
-            return EXIT_SKIP
-        # The rulesets' counts would fill a cover letter, and cannot be replayed.
-        comparison.changes = [
-            change
-            for change in comparison.changes
-            if change.row.test == COST_TEST
-            or change.row.source != "insns"
-            or change.direction == change.verdict
-        ]
-        tables.print_table(comparison)
-        return EXIT_REGRESSION if comparison.slower else 0
 
-    def _correctness(self, outcome: Outcome) -> str:
-        found = self.subjects.get(outcome.guest)
-        tests = [test for run in found.runs for test in run.all(TestOutcome)] if found else []
-        failed = [t for t in tests if t.status == "FAIL"]
-        names = [f"{t.test}/{t.subtest}" for t in failed if t.subtest and t.test != COST_TEST]
-        names += [t.test for t in failed if not any(n.startswith(f"{t.test}/") for n in names)]
-        if outcome.status == EXIT_SKIP:
-            return "did not run to the end"
-        if outcome.status:
-            return f"FAILED: {', '.join(dict.fromkeys(names)) or 'see the log'}"
-        passed = dict.fromkeys(t.test for t in tests if t.status == "OK" and not t.subtest)
-        return f"passed {', '.join(passed)}".strip()
+def _print_two(a: Side, b: Side, options: Options) -> None:
+    """A kernel that failed a test gets no verdict on its speed."""
+    assert a.subject
+    assert b.subject
+    if any(side.suites[0].having("FAIL") or side.suites[0].crash for side in (a, b)):
+        return
+    replays = [a.replay, b.replay] if a.replay and b.replay else []
+    try:
+        letter.print_comparison(
+            compare.compare(a.subject, b.subject, replays, compare.Rules(options.threshold))
+        )
+    except TailcostError as error:
+        say(str(error))
 
-    def against(self, base: Subject | None, outcome: Outcome) -> int:
-        ours = self.subjects.get(outcome.guest)
-        output.line()
-        if base and ours:
-            status = self._judge(base, ours)
-            return EXIT_REGRESSION if outcome.status == 1 else outcome.status or status
-        if not outcome.status:
-            say("there is nothing to compare: one side has no results")
-        return EXIT_REGRESSION if outcome.status not in {0, EXIT_SKIP} else EXIT_SKIP
 
-    def patched(self, series: Sequence[Patch]) -> list[int]:
-        by_guest = {outcome.guest: outcome for outcome in self.outcomes}
-        statuses = []
-        for outcome in self.outcomes:
-            if not outcome.guest.base:
-                continue
-            base = by_guest[outcome.guest.base]
-            output.line()
-            rows = [("Patch:", patch.title) for patch in series]
-            rows += [("Base:", self._correctness(base)), ("Patched:", self._correctness(outcome))]
-            output.table(("", ""), rows)
-            statuses.append(self.against(self.subjects.get(base.guest), outcome))
-        return statuses
-
-    def baseline(self, bases: Sequence[Subject]) -> list[int]:
-        statuses = []
-        for outcome in self.outcomes:
-            mode = outcome.guest.mode
-            matching = [b for b in bases if not mode or b.facts.label.endswith(mode.label)]
-            if len(matching) != 1 and len(bases) > 1:
-                raise VmtestError("the baseline holds several kernels. Name one of its files.")
-            statuses.append(self.against((matching or bases)[0], outcome))
-        return statuses
-
-    def survey(self) -> None:
-        """Each kernel against the one before it in the same mode, and then the one table."""
-        for mode in dict.fromkeys(guest.mode for guest in self.subjects):
-            alike = [s for guest, s in self.subjects.items() if guest.mode == mode and s.captures]
-            for a, b in itertools.pairwise(alike):
-                output.line()
-                if len(self.subjects) == 2:
-                    self._judge(a, b)
-                else:
-                    jit.print_diff(a, b, unified=True)
-        if any(each.captures for each in self.subjects.values()):
-            output.line()
-            summary.print_summary(list(self.subjects.values()))
+def _survey(sides: Mapping[Guest, Side], options: Options, *, emulated: bool) -> None:
+    """Each kernel against the one before it in the same mode, and then the summary."""
+    having = {guest: side for guest, side in sides.items() if side.subject and side.subject.graphs}
+    if not having:
+        return
+    if emulated and not options.no_replay:
+        _replay_all(list(having.values()))
+    for mode in dict.fromkeys(guest.mode for guest in having):
+        for a, b in itertools.pairwise(s for guest, s in having.items() if guest.mode == mode):
+            assert a.subject
+            assert b.subject
+            letter.print_diff(a.subject, b.subject)
+            if len(sides) == 2:
+                _print_two(a, b, options)
+    _keep_replays(list(having.values()))
+    output.line()
+    summary.print_summary([side.subject for side in having.values() if side.subject])
 
 
 def draw(
-    outcomes: Sequence[Outcome], series: Sequence[Patch], args: Options, *, emulated: bool
+    outcomes: Sequence[Boots],
+    series: Sequence[Patch],
+    args: Options,
+    *,
+    emulated: bool,
+    suites: Mapping[Guest, Sequence[Suite]] = {},
 ) -> int:
-    conclusion = Conclusion(outcomes, args)
-    bases = read_baseline(args.baseline) if args.baseline else []
-    if bases or (emulated and not args.no_replay):
-        conclusion.replay(bases)
-    if series or bases:
-        statuses = conclusion.patched(series) if series else conclusion.baseline(bases)
-        status = EXIT_REGRESSION if EXIT_REGRESSION in statuses else max(statuses)
+    """suites holds what else was run on each guest, beside test_progs."""
+    sides = {boots.guest: Side.of(boots, suites) for boots in outcomes}
+    if series or args.baseline:
+        status = _judge(sides, series, args)
     else:
-        conclusion.survey()
-        status = max(outcome.status for outcome in outcomes)
-    if saved := next((outcome.results for outcome in outcomes if outcome.results), None):
+        _survey(sides, args, emulated=emulated)
+        status = max(boots.status for boots in outcomes)
+    if saved := next((boots.results for boots in outcomes if boots.results), None):
         say(f"the results are in {saved.parent}")
     return status

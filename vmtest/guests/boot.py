@@ -1,22 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
 """One boot, from packing the initramfs to judging what came back."""
 
+import json
 import re
-import tarfile
 import threading
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tailcost.suites import COMMAND, Crash
 from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import faults, initramfs
+from vmtest.guests import faults, initramfs, returned
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
+from vmtest.guests.returned import RESULTS_START as RESULTS_START
 from vmtest.scratch import temporary_folder
 
 CONSOLE_LINES = 20
-RESULTS_START = b'{"type":"run"'
 
 
 @dataclass
@@ -28,22 +28,16 @@ class Boot:
     stderr: bytes = b""
     kernel_log: str = ""
     files: dict[str, bytes] = field(default_factory=dict)  # that the command left in its folder
+    crash: Crash | None = None
 
     @property
     def results(self) -> bytes:
-        return b"".join(data for data in self.files.values() if data.startswith(RESULTS_START))
+        """A run that failed may have left the same records in two files."""
+        files = dict.fromkeys(self.files.values())
+        return b"".join(data for data in files if data.startswith(RESULTS_START))
 
 
-def _unpack(archive: Path) -> dict[str, bytes]:
-    """Into memory, so no name in the archive is ever a path on the host."""
-    try:
-        with tarfile.open(archive, "r:gz") as tar:
-            return {m.name: file.read() for m in tar if m.isfile() and (file := tar.extractfile(m))}
-    except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise VmtestError("the guest stopped before its command had ended") from error
-
-
-def _wrong_mode(guest: Guest, wanted: str, jump: str) -> str:
+def _wrong_mode(guest: Guest, wanted: str, jump: str, remark: str) -> str:
     release = guest.kernel.release
     problem = f"--retpoline {wanted} did not take effect: the JIT's jump is {jump or 'unknown'}."
     if wanted == "off" and jump == "retpoline":
@@ -52,17 +46,19 @@ def _wrong_mode(guest: Guest, wanted: str, jump: str) -> str:
             f"{problem}\n{release} was built with retpolines and cannot turn them off at boot.\n"
             f"Build it without them: ./vmtest.sh -k build:v{series} --retpoline off"
         )
+    if remark:
+        return f"cannot tell whether --retpoline {wanted} took effect: {remark.partition(': ')[2]}."
     return f"{problem}\nThis kernel or CPU lacks that mode, or --append overrides it."
 
 
-def _judge(boot: Boot, returned: dict[str, bytes]) -> None:
+def _read_files(boot: Boot, sent: dict[str, bytes]) -> None:
     def text(name: str) -> str:
-        return returned.get(f"out/{name}", b"").decode(errors="replace").strip()
+        return sent.get(f"out/{name}", b"").decode(errors="replace").strip()
 
     boot.kernel_log = text("dmesg") + "\n"
     mode = boot.guest.mode
     if mode and text("jump") != mode.jump:
-        boot.problem = _wrong_mode(boot.guest, mode.name, text("jump"))
+        boot.problem = _wrong_mode(boot.guest, mode.name, text("jump"), text("jump-remark"))
         return
     boot.status = int(text("status"))
     fault, warning = faults.find(boot.kernel_log)
@@ -71,9 +67,36 @@ def _judge(boot: Boot, returned: dict[str, bytes]) -> None:
     if fault:
         boot.problem = f"the kernel logged a fault, so nothing that it measured is kept:\n{fault}"
         boot.status = boot.status or 1
+        boot.crash = Crash(fault, COMMAND)
         return
-    files = {Path(name): data for name, data in returned.items()}
+    files = {Path(name): data for name, data in sent.items()}
     boot.files = {path.name: data for path, data in files.items() if path.parent.name == "tailcost"}
+
+
+def _failed_run(journal: returned.Returned) -> bytes:
+    """What had finished, closed so that the file shows where it broke off."""
+    test, _, subtest = journal.at.partition("/")
+    outcomes = [{"test": test, "subtest": name} for name in dict.fromkeys((subtest or None, None))]
+    ending = [
+        *({"type": "outcome", **each, "status": "FAIL"} for each in outcomes),
+        {"type": "end"},
+    ]
+    return journal.records + "".join(json.dumps(record) + "\n" for record in ending).encode()
+
+
+def _read_console(boot: Boot, console: str, journal: returned.Returned, ending: str) -> None:
+    """Of a guest that panicked, hung or was reset."""
+    panic = re.search(r"Kernel panic.*", console)
+    what = "; ".join(filter(None, (faults.find(console)[0], panic[0].strip()))) if panic else ending
+    boot.kernel_log = console
+    boot.crash = Crash(what, journal.at)
+    during = f" in {journal.at}" if journal.at not in {"", COMMAND} else ""
+    end = tools.tail(console, CONSOLE_LINES)
+    boot.problem = f"{boot.crash.what}{during}.\n" + (
+        f"The console ends with:\n{end}" if end else "The console is empty."
+    )
+    if journal.records and during:
+        boot.files = {"results.jsonl": _failed_run(journal)}
 
 
 def boot(
@@ -83,16 +106,16 @@ def boot(
     with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
+        ending = "the guest stopped before its command had ended"
         try:
             machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
-            _judge(result, _unpack(scratch / "returned"))
         except VmtestError as error:
-            console = result.kernel_log = (scratch / "console").read_text(errors="replace")
-            panic = re.search(r"Kernel panic.*", console)
-            end = tools.tail(console, CONSOLE_LINES)
-            result.problem = f"{panic[0] if panic else error}.\n" + (
-                f"The console ends with:\n{end}" if end else "The console is empty."
-            )
+            ending = str(error)
+        sent = returned.read((scratch / "returned").read_bytes())
+        if sent.files:
+            _read_files(result, sent.files)
+        else:
+            _read_console(result, (scratch / "console").read_text(errors="replace"), sent, ending)
         result.stdout = (scratch / "stdout").read_bytes()
         result.stderr = (scratch / "stderr").read_bytes()
     return result

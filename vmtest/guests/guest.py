@@ -44,6 +44,7 @@ class Guest:
     mode: Mode | None
     role: str = ""  # tells kernels with one release apart
     base: "Guest | None" = None  # for a patched kernel
+    by_default: bool = False  # nobody asked for this mode: a patch is tried in two
 
     @property
     def label(self) -> str:
@@ -55,7 +56,11 @@ class Guest:
 
 
 def _built(
-    source: Source, mode: Mode | None, config: kconfig.Config, patches: Sequence[Patch]
+    source: Source,
+    mode: Mode | None,
+    config: kconfig.Config,
+    patches: Sequence[Patch],
+    second_mode: Mode | None,
 ) -> list[Guest]:
     if mode and mode.name == "off" and not switches_retpolines_at_boot(source):
         config = config | kconfig.NO_RETPOLINES
@@ -64,7 +69,11 @@ def _built(
     # The patched kernel first, so that a patch that does not apply is refused at once.
     patched = build(source, config, patches)
     base = Guest(build(source, config), mode, "base")
-    return [base, Guest(patched, mode, "patched", base)]
+    guests = [base, Guest(patched, mode, "patched", base)]
+    if second_mode and switches_retpolines_at_boot(source):
+        base = Guest(base.kernel, second_mode, "base", by_default=True)
+        guests += [base, Guest(patched, second_mode, "patched", base, by_default=True)]
+    return guests
 
 
 def _tell_apart(guests: Sequence[Guest]) -> list[Guest]:
@@ -83,6 +92,7 @@ def plan(
     modes: Sequence[Mode | None],
     config: kconfig.Config,
     patches: Sequence[Patch],
+    second_mode: Mode | None = None,
 ) -> list[Guest]:
     """Every -k is found before anything is built, so that a typo costs no build."""
     found = [resolve(spec, from_source=bool(patches or config)) for spec in specs]
@@ -92,6 +102,6 @@ def plan(
             guests += (
                 [Guest(what, mode)]
                 if isinstance(what, Kernel)
-                else _built(what, mode, config, patches)
+                else _built(what, mode, config, patches, second_mode)
             )
     return _tell_apart(guests)

@@ -6,6 +6,7 @@
 
 /bin/busybox --install -s /bin
 export PATH=/bin:/tailcost HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jsonl
+export TAILCOST_JOURNAL=/dev/ttyS3
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys
@@ -28,11 +29,13 @@ wanted_jump='' interactive='' suite=''
 
 cd /tailcost || exit
 given=$(ls -A)
-jump=${wanted_jump:+$("$suite" --print-jump 2>&5)}
+jump=${wanted_jump:+$("$suite" --print-jump 2> /out/jump-remark)}
 echo "$jump" > /out/jump
 
 status=0
 if [ "$jump" = "$wanted_jump" ]; then
+	printf 'begin the command' | gzip -1 >&6
+	stty raw <&6
 	[ $# = 0 ] || (exec "$@") < /stdin >&4 2>&5 4>&- 5>&- 6>&-
 	status=$?
 	if [ "$interactive" ]; then

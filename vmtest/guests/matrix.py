@@ -6,26 +6,33 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+from tailcost.files import write_atomically
+from tailcost.suites import Crash
 from vmtest import tools
 from vmtest.errors import say
-from vmtest.guests import initramfs
+from vmtest.guests import fuzzing, initramfs
 from vmtest.guests.boot import RESULTS_START, Boot, boot
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
 
 
 @dataclass
-class Outcome:
+class Boots:
     """All the boots of one guest."""
 
     guest: Guest
     status: int
     results: Path | None
+    crash: Crash | None = None
+    problem: str = ""
+
+
+Outcome = Boots  # its name in earlier releases
 
 
 def _report(result: Boot, progress: str, *, show_output: bool) -> None:
@@ -41,22 +48,44 @@ def _report(result: Boot, progress: str, *, show_output: bool) -> None:
 
 
 def boot_all(
-    guests: Sequence[Guest], job: initramfs.Job, machine: Machine, *, rounds: int, quiet: bool
+    guests: Sequence[Guest],
+    job: initramfs.Job,
+    machine: Machine,
+    *,
+    rounds: int,
+    quiet: bool,
+    own_jobs: Mapping[Guest, initramfs.Job] = {},
 ) -> list[Boot]:
-    """Counts and captures may share the machine. Under KVM guests are timed, and take turns."""
+    """Counts and captures may share the machine. Under KVM guests are timed, and take turns.
+
+    The output of a guest that has a job of its own goes only to its log, since a verdict follows.
+    """
     initramfs.programs()
     order = list(guests) * rounds
     alone = len(order) == 1 or machine.interactive
     workers = 1 if machine.kvm or alone else len(os.sched_getaffinity(0))
+    streams = alone and not own_jobs
     stop = threading.Event()
     boots = []
+    crashed: list[Guest] = []
+
+    def boot_once(guest: Guest) -> Boot | None:
+        """A patched kernel that hung in one mode is not waited for in another."""
+        if any(each is guest or (each.base and each.kernel == guest.kernel) for each in crashed):
+            return None
+        result = boot(guest, own_jobs.get(guest, job), machine, stream=streams, stop=stop)
+        if result.crash:
+            crashed.append(guest)
+        return result
+
     with ThreadPoolExecutor(workers) as pool:
         try:
-            for result in pool.map(lambda g: boot(g, job, machine, stream=alone, stop=stop), order):
+            for result in filter(None, pool.map(boot_once, order)):
                 boots.append(result)
-                progress = "" if alone else f"[{len(boots)}/{len(order)}] "
+                progress = "" if streams else f"[{len(boots)}/{len(order)}] "
                 shown = (
                     not alone
+                    and result.guest not in own_jobs
                     and (not quiet or result.status != 0)
                     and bool(result.stdout or result.stderr)
                 )
@@ -82,11 +111,18 @@ def _claim_stem(folder: Path, guest: Guest) -> Path:
     raise AssertionError
 
 
-def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Outcome:
+def _with_seed(crash: Crash, result: Boot) -> Crash:
+    words = fuzzing.last_words(result.kernel_log).replace("\n", ". ")
+    return Crash(f"{crash.what} ({words})", crash.during) if words else crash
+
+
+def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
     """Several boots make one results file with a run for each."""
     status = max(result.status for result in boots)
+    crash = next((_with_seed(each.crash, each) for each in boots if each.crash), None)
+    problem = next((result.problem for result in boots if result.problem), "")
     if not status and not any(result.files for result in boots):
-        return Outcome(guest, status, None)
+        return Boots(guest, status, None)
     stem = _claim_stem(folder, guest)
     Path(f"{stem}.log").write_bytes(
         b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
@@ -97,7 +133,7 @@ def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Outcome:
     results = b"".join(result.results for result in boots)
     if status:
         say(f"the output and the kernel's log are in {stem}.log")
-    if not results:
-        return Outcome(guest, status, None)
-    Path(f"{stem}.partial").write_bytes(results)
-    return Outcome(guest, status, Path(f"{stem}.partial").rename(f"{stem}.jsonl"))
+    path = Path(f"{stem}.jsonl") if results else None
+    if path:
+        write_atomically(path, results)
+    return Boots(guest, status, path, crash, problem)

@@ -152,8 +152,11 @@ def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
 
 
 def _origin(source: Source, patches: Sequence[Patch]) -> str:
-    added = f" + {len(patches)} patch{'es' * (len(patches) > 1)}" if patches else ""
-    return f"built from {source.origin}{added}"
+    """With a digest, so that the results of two patches never look alike."""
+    if not patches:
+        return f"built from {source.origin}"
+    count = "1 patch" if len(patches) == 1 else f"{len(patches)} patches"
+    return f"built from {source.origin} + {count} ({cache.digest([p.diff for p in patches])[:7]})"
 
 
 def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) -> Kernel:

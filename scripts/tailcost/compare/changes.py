@@ -146,10 +146,10 @@ def same_code(a: Replay, b: Replay) -> set[str]:
 
 
 def graph_names(replay: Replay) -> dict[tuple[str, str, str], str]:
-    """By the test, case and program type of each of their rows."""
+    """By the test, case and program type of each of their figures, as a Row starts."""
     return {
-        (graph.test, graph.case_of(figured).name, graph.prog_type): name
-        for name, graph in ((name, timed.graph) for name, timed in replay.graphs.items())
+        (graph.test, graph.case_of(figured).name, graph.prog_type): graph.name
+        for graph in (timed.graph for timed in replay.graphs.values())
         for figured in (*graph.entries, *graph.deltas)
     }
 

@@ -4,15 +4,12 @@
 Every message on that, and the exit status of vmtest.sh, follows from decide().
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum
-from typing import Literal
 
 from tailcost.compare.changes import Change
-
-Status = Literal["OK", "FAIL", "SKIP"]
-COMMAND = "the command"
+from tailcost.suites import Crash, Suite
 
 
 class State(Enum):
@@ -21,30 +18,6 @@ class State(Enum):
     OK = 0
     REGRESSED = 1
     UNDECIDED = 125
-
-
-@dataclass(frozen=True)
-class Crash:
-    what: str  # the first line of a panic or a warning, or that it hung
-    during: str = ""  # TEST, TEST/SUBTEST or COMMAND; empty if the kernel did not get so far
-
-
-@dataclass(frozen=True)
-class Suite:
-    """How one kernel did in one set of tests."""
-
-    name: str
-    statuses: Mapping[str, Status] = field(default_factory=dict)  # by TEST and TEST/SUBTEST
-    crash: Crash | None = None
-    obstacle: str = ""  # why it could not be run
-    behaviours: Mapping[str, str] = field(default_factory=dict)  # where released kernels differ
-    foreign: bool = False  # other people's tests, some of which fail on a sound kernel
-
-    def having(self, status: Status) -> list[str]:
-        """A test is named only if none of its subtests is."""
-        names = [name for name, own in self.statuses.items() if own == status]
-        parents = {name.partition("/")[0] for name in names if "/" in name}
-        return [name for name in names if name not in parents]
 
 
 @dataclass(frozen=True)

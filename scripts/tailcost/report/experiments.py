@@ -3,7 +3,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from tailcost import output
 from tailcost.report import panels, plots
@@ -21,20 +21,21 @@ INSTRUMENTS = {
 }
 
 
-def _stems(cases: Iterable[str], suffix: str) -> list[str]:
-    return list(dict.fromkeys(c.removesuffix(suffix) for c in cases if c.endswith(suffix)))
+def _by_fields(by_case: ByCase) -> dict[tuple[str, str], Figure]:
+    return {(f.fields.variant, f.fields.metric): f for f in by_case.values()}
 
 
 def _side_by_side(
-    origin: Origin, by_subject: Mapping[Subject, ByCase], suffix: str, third: str, title: str
+    origin: Origin, by_subject: Mapping[Subject, ByCase], metric: str, third: str, title: str
 ) -> Iterator[Panel]:
-    """A panel for each shape, from the cases SHAPE/FORM + suffix. The table adds a third form."""
-    for shape in _stems(itertools.chain(*by_subject.values()), f"/chain{suffix}"):
-        rows = {
-            subject.name: [by_case.get(f"{shape}/{form}{suffix}") for form in (*FORMS, third)]
-            for subject, by_case in by_subject.items()
-            if f"{shape}/chain{suffix}" in by_case
-        }
+    """A panel for each shape whose variants are SHAPE/FORM. The table adds a metric of the shape."""
+    found = {subject.name: _by_fields(by_case) for subject, by_case in by_subject.items()}
+    variants = (variant for own in found.values() for variant, its in own if its == metric)
+    shapes = dict.fromkeys(v.removesuffix("/chain") for v in variants if v.endswith("/chain"))
+    between = "/".join(filter(None, (third, metric)))
+    for shape in shapes:
+        cases = [*((f"{shape}/{form}", metric) for form in FORMS), (shape, between)]
+        rows = {name: list(map(own.get, cases)) for name, own in found.items() if cases[0] in own}
         unit = panels.unit(row[0] for row in rows.values())
         groups = {form: [row[n] for row in rows.values()] for n, form in enumerate(FORMS)}
         table = Table(
@@ -54,7 +55,7 @@ def _histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
         for each in (each for each in run.all(Histogram) if each.test == test):
             origin = Origin(each.prog_type, each.source, str(run.processor(each.source)))
             bins = dict(zip(itertools.pairwise(each.edges), each.counts, strict=True))
-            groups[each.case.split("/")[0], origin, each.unit][each.case] += Counter(bins)
+            groups[each.fields.hop.partition("/")[0], origin, each.unit][each.case] += Counter(bins)
     for (word, origin, unit), series in groups.items():
         caption = f"{subject.name}; {origin.label}. The {what} of all loads."
         yield Panel(
@@ -70,7 +71,7 @@ def _merged(subjects: Sequence[Subject]) -> Iterator[Panel]:
 def _traffic(subjects: Sequence[Subject]) -> Iterator[Panel]:
     for origin, by_subject in panels.of_test(subjects, "tailcall_traffic").items():
         for name, title in INSTRUMENTS.items():
-            yield from _side_by_side(origin, by_subject, f"/{name}", "difference", title)
+            yield from _side_by_side(origin, by_subject, name, "difference", title)
 
 
 def _rate(figure: Figure) -> str:
@@ -88,7 +89,7 @@ def _dispatch(subjects: Sequence[Subject]) -> Iterator[Panel]:
             rows = [
                 [case, whole.jump, _rate(whole), cell(whole), cell(by_case.get(f"{case}/added"))]
                 for case, whole in by_case.items()
-                if not case.endswith("/added")
+                if not whole.fields.metric
             ]
             headings = "programs/way", "jump", ">Mpps", f">whole run, {unit}", f">added, {unit}"
             yield Panel(subject.name, origin.caption, None, Table(headings, rows), subject.name)
@@ -98,9 +99,10 @@ def _spread(subjects: Sequence[Subject]) -> Iterator[Panel]:
     for origin, by_subject in panels.of_test(subjects, "tailcall_spread").items():
         for subject, by_case in by_subject.items():
             unit = panels.unit(by_case.values())
+            medians = [case for case, f in by_case.items() if f.fields.metric.endswith("median")]
             rows = [
                 [series, *(cell(by_case.get(f"{series}/{name}")) for name in QUANTILES)]
-                for series in _stems(by_case, "/median")
+                for series in (case.removesuffix("/median") for case in medians)
             ]
             table = Table(["series", *(f">{name}, {unit}" for name in QUANTILES)], rows)
             step = by_case.get("clock/step")
