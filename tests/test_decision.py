@@ -48,7 +48,7 @@ TESTS = {
         suite("fuzz", behaviours={"an empty slot": "is free"}),
         suite("fuzz", behaviours={"an empty slot": "counts"}),
         REGRESSED,
-        "an empty slot: is free before, counts now",
+        'an empty slot: "counts", where the base has "is free"',
     ),
     "a foreign test fails on both": (
         *[suite("a/1", "a/2=FAIL", foreign=True)] * 2,

@@ -178,7 +178,7 @@ def print_evidence(matches: Sequence[Match], decision: Decision) -> None:
     if failure := next(failures, None):
         output.line()
         for text in failure.splitlines():
-            output.line(text)
+            output.paragraph(text, "        ")
     for match in matches:
         a, b = match.base.subject, match.ours.subject
         if a and b and a.graphs and b.graphs and not match.guest.by_default:

@@ -12,7 +12,13 @@ BENCHMARKS = {
     each.__name__: each
     for each in (
         *(speed.suite, speed.experiments, speed.boot, speed.guests, speed.reading, speed.patch),
-        *(accuracy.twins, accuracy.fidelity, accuracy.verdicts),
+        *(
+            accuracy.twins,
+            accuracy.fidelity,
+            accuracy.precision,
+            accuracy.reruns,
+            accuracy.verdicts,
+        ),
     )
 }
 

@@ -7,20 +7,24 @@ import json
 import shutil
 import statistics
 import subprocess
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from bench.measure import TEST_PROGS, VMTEST, Result, medians, timed
 from tailcost import compare, replay, results
+from tailcost.compare import sampling
+from tailcost.replay import caveats
 from tailcost.results import subject
-from tailcost.results.figures import KEYS
-from tailcost.results.records import Capture, Code, Record
+from tailcost.results.case import COST_TEST
+from tailcost.results.graph import Graph, Program
+from tailcost.results.records import Record
 from tailcost.results.subject import Subject
 
 TRIALS = 20
-TURNS = 7
+TURNS = 5
 TWIN_TRIALS = 12
 TWIN_BUDGET = 7  # seconds, as tailcall_cost gives its two chains
 CALLS = 33
@@ -74,19 +78,35 @@ def _subject(path: Path) -> Subject:
 def fidelity(scratch: Path) -> Iterator[Result]:
     """The host's own JIT output, in the kernel and replayed, in turn."""
     path = scratch / "host.jsonl"
-    cases = [f"{key}/{name}" for name in replay.SUMMARIES for key in KEYS]
-    pairs: dict[str, list[tuple[float, float]]] = {case: [] for case in cases}
+    pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     for _ in range(TURNS):
-        timed(TEST_PROGS, "-a", "tailcall_cost", "--budget", 4, "--results", path)
+        timed(TEST_PROGS, "-t", "tailcall_cost,tailcall_hops", "--budget", 2, "--results", path)
         native = medians(path)
-        (replayed,) = replay.measure([_subject(path)], 2)
-        for samples in (samples for samples in replayed.samples if samples.case in cases):
-            pairs[samples.case].append((native[samples.case], statistics.median(samples.values)))
-    for case, times in pairs.items():
+        (replayed,) = replay.measure([_subject(path)], 1.5, replay.SUMMARY_LENGTHS)
+        for samples in replayed.samples:
+            if samples.fields.is_per_call and samples.caveat != caveats.BLIND:
+                pairs[samples.case].append(
+                    (native[samples.case], statistics.median(samples.values))
+                )
+    for case, times in sorted(pairs.items(), key=lambda each: each[0].endswith("_4")):
         error = 100 * statistics.median(theirs / ours - 1 for ours, theirs in times)
-        what = f"replay of {case}, {'above' if error > 0 else 'below'} native by"
-        yield Result(what, abs(error), "%", at_most=15 if case.endswith("per_call") else None)
-        yield Result("  native", statistics.median(ours for ours, _ in times), "ns")
+        in_kernel = statistics.median(ours for ours, _ in times)
+        what = f"{case}, {in_kernel:.2f} ns: replay is {'above' if error > 0 else 'below'} by"
+        yield Result(what, abs(error), "%", at_most=10 if case.endswith("per_call") else None)
+
+
+def precision(scratch: Path) -> Iterator[Result]:
+    """How far the 95% intervals of the XDP rulesets reach, with the default budget."""
+    reaches: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for _ in range(3):
+        timed(TEST_PROGS, "-a", "tailcall_cost_merged", "--results", scratch / "host")
+        for figure in _subject(scratch / "host").figures:
+            reach = max(abs(bound - figure.value) for bound in figure.interval or ())
+            reaches[figure.row.case].append((reach, figure.value))
+    share = statistics.median(100 * reach / value for reach, value in reaches["20x1/per_call"])
+    yield Result("20x1/per_call: plus or minus", share, "%", at_most=2)
+    reach = statistics.median(reach for reach, _ in reaches["2x300/per_call"])
+    yield Result("2x300/per_call: plus or minus", reach, "ns", at_most=5)
 
 
 def _nops(size: int) -> bytes:
@@ -95,16 +115,17 @@ def _nops(size: int) -> bytes:
 
 
 def _slowed(base: Subject, delay: str) -> Subject:
-    def changed(image: Code) -> Code:
-        code = bytes.fromhex(image.code)
+    def changed(program: Program) -> Program:
+        (function,) = program.functions
+        code = bytes.fromhex(function.code)
         if (at := code.find(PUSH + LOAD_MAP)) >= 0:
             padded = bytes.fromhex(delay) + _nops(ROOM - len(delay) // 2) + PUSH
             code = code[:at] + padded + code[at + len(padded) :]
-        return msgspec.structs.replace(image, code=code.hex())
+        return replace(program, functions=[replace(function, code=code.hex())])
 
     records: list[Record] = [
-        msgspec.structs.replace(each, images=list(map(changed, each.images)))
-        if isinstance(each, Capture) and each.key == "static"
+        replace(each, programs=list(map(changed, each.programs)))
+        if isinstance(each, Graph) and (each.test, each.key) == (COST_TEST, "static")
         else each
         for each in base.runs[0].records
     ]
@@ -112,20 +133,43 @@ def _slowed(base: Subject, delay: str) -> Subject:
 
 
 def _changes(a: Subject, b: Subject) -> dict[str, compare.Change]:
-    """As tailcost compare does it."""
-    replays = replay.measure([a, b], replay.COMPARISON_BUDGET, replay.SUMMARY_LENGTHS)
-    found = compare.compare(a, b, replays, compare.Rules()).changes
+    """As tailcost compare does it, which takes no shortcut for code that is the same."""
+    rules, (old, new) = compare.Rules(), replay.prepare([a, b])
+    sampling.until_decided([(old, new)], rules, replay.COMPARISON_BUDGET, replay.SUMMARY_LENGTHS)
+    found = compare.compare(a, b, [old, new], rules).changes
     return {change.row.case: change for change in found if change.row.source == "replay"}
+
+
+def _booted(kernel: str, folder: Path) -> Subject:
+    timed(*VMTEST, "-k", kernel, "--no-replay", "-o", folder)
+    return _subject(folder)
+
+
+def reruns(scratch: Path) -> Iterator[Result]:
+    """The same two files, compared again and again. The common answer is the median of them."""
+    a, b = _booted("v5.10", scratch / "a"), _booted("v6.12", scratch / "b")
+    trials = [_changes(a, b) for _ in range(TRIALS)]
+    held, flips = [], 0
+    for case in trials[0]:
+        changes = [trial[case] for trial in trials]
+        common = statistics.median(change.percent or 0 for change in changes)
+        bounds = ([c.percent_of(x) or 0 for x in c.difference.interval or ()] for c in changes)
+        held.append(100 * sum(low <= common <= high for low, high in bounds) / TRIALS)
+        flips += {change.verdict for change in changes} >= {"faster", "slower"}
+    what = f"{len(held)} rows, {TRIALS} times: intervals that hold"
+    yield Result(what, statistics.fmean(held), "%", at_least=90)
+    yield Result("  in the worst row", min(held), "%")
+    yield Result("  rows that were both faster and slower", flips, "", at_most=0)
 
 
 def verdicts(scratch: Path) -> Iterator[Result]:
     """Two boots of one kernel; then one of them against the delay that comes nearest to 10%."""
-    for folder in "ab":
-        timed(*VMTEST, "-k", "v5.10", "--no-replay", "-o", scratch / folder)
-    a, b = _subject(scratch / "a"), _subject(scratch / "b")
+    a, b = (_booted("v5.10", scratch / folder) for folder in "ab")
     trials = [_changes(a, b).values() for _ in range(TRIALS)]
     alarms = sum(any(c.verdict in {"faster", "slower"} for c in each) for each in trials)
     yield Result("a kernel against itself: false alarms", alarms, f"of {TRIALS}", at_most=1)
+    unsure = sum(any(change.verdict == "unsure" for change in each) for each in trials)
+    yield Result("  with a row left unsure", unsure, f"of {TRIALS}", at_most=1)
 
     def slowdown(delay: str) -> compare.Change:
         return _changes(a, _slowed(b, delay))["static/per_call"]

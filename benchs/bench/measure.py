@@ -28,14 +28,14 @@ class Result:
     at_least: float | None = None
 
     def __str__(self) -> str:
-        figure = f"{self.what:48}{self.value:7.3g} {self.unit}"
+        figure = f"{self.what:58}{self.value:7.3g} {self.unit}"
         if self.at_most is not None:
             aim, met = f"{self.at_most:g} or less", self.value <= self.at_most
         elif self.at_least is not None:
             aim, met = f"{self.at_least:g} or more", self.value >= self.at_least
         else:
             return figure
-        return f"{figure:68}{'met' if met else 'MISSED'}: {aim}"
+        return f"{figure:76}{'met' if met else 'MISSED'}: {aim}"
 
 
 @dataclass(frozen=True)

@@ -64,11 +64,13 @@ def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
 
 
 def _differences(base: Suite, ours: Suite) -> Iterator[str]:
-    if lost := [name for name in ours.having("SKIP") if base.statuses.get(name) == "OK"]:
+    failed = {name.partition("/")[0] for name in ours.having("FAIL")}
+    skipped = (name for name in ours.having("SKIP") if name.partition("/")[0] not in failed)
+    if lost := [name for name in skipped if base.statuses.get(name) == "OK"]:
         yield f"{some_of(lost)} passed on the base, and now cannot run"
     for name, value in ours.behaviours.items():
         if (before := base.behaviours.get(name, value)) != value:
-            yield f"it behaves unlike its base: {name}: {before} before, {value} now"
+            yield f'{name}: "{value}", where the base has "{before}"'
 
 
 def _fail_on_both(base: Suite, ours: Suite) -> list[str]:

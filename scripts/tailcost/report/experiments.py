@@ -28,7 +28,7 @@ def _by_fields(by_case: ByCase) -> dict[tuple[str, str], Figure]:
 def _side_by_side(
     origin: Origin, by_subject: Mapping[Subject, ByCase], metric: str, third: str, title: str
 ) -> Iterator[Panel]:
-    """A panel for each shape whose variants are SHAPE/FORM. The table adds a metric of the shape."""
+    """A panel for each shape, whose variants are SHAPE/FORM. The table adds a third metric."""
     found = {subject.name: _by_fields(by_case) for subject, by_case in by_subject.items()}
     variants = (variant for own in found.values() for variant, its in own if its == metric)
     shapes = dict.fromkeys(v.removesuffix("/chain") for v in variants if v.endswith("/chain"))
