@@ -160,7 +160,7 @@ bool experiment__start(struct experiment *e)
 bool experiment__sample(struct experiment *e, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
+		.plan = e->batch ? prog_run__plan(budget) : prog_run__plan_batches(budget, e->xdp),
 		.nr_cases = e->nr_entries,
 		.ctx = e,
 		.load = load,

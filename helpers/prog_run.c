@@ -9,9 +9,9 @@
 #include "steadiness.h"
 
 #define REPEAT 1000
+#define HEAVY 200 /* ns a run, above which a batch is cut, so that it finds the core free */
 #define XDP_BATCH_NS 2000000 /* long, because the CPU has just slept through a grace period */
 #define XDP_MIN_BATCH_NS (XDP_BATCH_NS / 16)
-#define XDP_ROUNDS 5
 #define LOOPBACK_IFINDEX 1
 #define MIN_WEIGHT 100
 #define MIN_SINGLE_RUNS 1000
@@ -24,26 +24,26 @@
  */
 #define COUNT_REPEAT 200
 
-struct outcome {
+struct returned {
 	__u32 retval;
 	__u32 duration; /* the kernel's mean, cut to whole nanoseconds */
 	double elapsed; /* the whole system call */
 };
 
-static int test_run(int fd, const struct packet *packet, int repeat, struct outcome *out)
+static int test_run(int fd, const struct packet *packet, int repeat, struct returned *out)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, opts, .data_in = packet->bytes, .data_size_in = packet->len,
 		    .repeat = repeat);
 	unsigned long long start = sampler__now();
 	int err = bpf_prog_test_run_opts(fd, &opts);
 
-	*out = (struct outcome){ opts.retval, opts.duration, (double)(sampler__now() - start) };
+	*out = (struct returned){ opts.retval, opts.duration, (double)(sampler__now() - start) };
 	return err;
 }
 
 long prog_run__once(int fd, const struct packet *packet)
 {
-	struct outcome out;
+	struct returned out;
 	int err = test_run(fd, packet, 1, &out);
 
 	return err ? (long)err : (long)out.retval;
@@ -55,7 +55,7 @@ static bool preempted_since(long before)
 	return machine__clock() == CLOCK_KIND_REAL && sampler__preemptions() != before;
 }
 
-static int checked_run(const struct prog_run *run, int repeat, struct outcome *out)
+static int checked_run(const struct prog_run *run, int repeat, struct returned *out)
 {
 	int err = test_run(run->fd, run->packet, repeat, out);
 
@@ -69,7 +69,7 @@ static int checked_run(const struct prog_run *run, int repeat, struct outcome *o
 int prog_run__repeat(const struct prog_run *run, int repeat)
 {
 	long before = sampler__preemptions();
-	struct outcome out;
+	struct returned out;
 	int err = checked_run(run, repeat, &out);
 
 	return err ?: preempted_since(before) ? -EAGAIN : 0;
@@ -81,18 +81,19 @@ int prog_run__repeat(const struct prog_run *run, int repeat)
  */
 static int time_by_wall_clock(const struct prog_run *run, double *cost)
 {
-	const int repeats[] = { REPEAT / 10, 2, REPEAT + 2 };
-	struct outcome outcomes[ARRAY_SIZE(repeats)];
+	const int repeat = run->weight > HEAVY ? REPEAT / 3 : REPEAT;
+	const int repeats[] = { REPEAT / 10, 2, repeat + 2 };
+	struct returned calls[ARRAY_SIZE(repeats)];
 	long before = sampler__preemptions();
 	size_t i;
 	int err;
 
 	for (i = 0; i < ARRAY_SIZE(repeats); i++) {
-		err = checked_run(run, repeats[i], &outcomes[i]);
+		err = checked_run(run, repeats[i], &calls[i]);
 		if (err)
 			return err;
 	}
-	*cost = (outcomes[2].elapsed - outcomes[1].elapsed) / REPEAT;
+	*cost = (calls[2].elapsed - calls[1].elapsed) / repeat;
 
 	/*
 	 * This also catches 4.19, where a signal ends the loop early and the call
@@ -105,45 +106,50 @@ static int time_by_wall_clock(const struct prog_run *run, double *cost)
  * A repeated XDP run puts its program in the dispatcher and takes it out again, and
  * waits for RCU each time, unless the program is attached somewhere. So attach it
  * where no packet comes: to the loopback device of a namespace that ends with us.
- * Returns that namespace, or a negative errno.
+ * There are two, so that a pair of programs can take turns.
  */
-static int xdp_namespace(void)
+static struct attachment {
+	int ns; /* or a negative errno */
+	__u32 prog_id;
+} attachments[2];
+
+static bool can_attach_xdp(void)
 {
 	static bool tried;
-	static int ns;
 
-	if (!tried)
-		ns = netns__create();
+	if (!tried) {
+		attachments[0].ns = netns__create();
+		attachments[1].ns = netns__create();
+	}
 	tried = true;
-	return ns;
+	return attachments[0].ns >= 0 && attachments[1].ns >= 0;
 }
 
-/* Attaching waits for RCU once. Several batches make up for that, and for the CPU's sleep. */
+/* Attaching waits for RCU once. The CPU has slept then, so the sampler is to ask again. */
 static int time_attached_xdp(const struct prog_run *run, double *cost)
 {
-	double costs[XDP_ROUNDS];
-	size_t n = 0, tries;
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+	static bool older;
 	int err;
 
-	err = netns__attach_xdp(xdp_namespace(), LOOPBACK_IFINDEX, run->fd, XDP_FLAGS_SKB_MODE);
+	err = bpf_obj_get_info_by_fd(run->fd, &info, &len);
 	if (err)
 		return err;
-	for (tries = 0; n < XDP_ROUNDS && tries < 4 * XDP_ROUNDS; tries++) {
-		err = time_by_wall_clock(run, &costs[n]);
-		if (!err)
-			n++;
-		else if (err != -EAGAIN)
-			return err;
-	}
-	if (n < XDP_ROUNDS)
-		return -EAGAIN;
-	*cost = stats__median(costs, n);
-	return 0;
+	if (info.id == attachments[0].prog_id || info.id == attachments[1].prog_id)
+		return time_by_wall_clock(run, cost);
+	err = netns__attach_xdp(attachments[older].ns, LOOPBACK_IFINDEX, run->fd,
+				XDP_FLAGS_SKB_MODE);
+	if (err)
+		return err;
+	attachments[older].prog_id = info.id;
+	older = !older;
+	return -EAGAIN;
 }
 
 static int time_by_duration(const struct prog_run *run, int repeat, double *cost)
 {
-	struct outcome out;
+	struct returned out;
 	int err = checked_run(run, repeat, &out);
 
 	*cost = out.duration;
@@ -174,7 +180,7 @@ int prog_run__batch(const struct prog_run *run, double *cost)
 		return time_by_duration(run, COUNT_REPEAT, cost);
 	if (!run->xdp)
 		return time_by_wall_clock(run, cost);
-	if (xdp_namespace() >= 0)
+	if (can_attach_xdp())
 		return time_attached_xdp(run, cost);
 	return time_unattached_xdp(run, cost);
 }
@@ -183,7 +189,7 @@ static int time_stretch(const struct prog_run *run, size_t n, size_t from, size_
 {
 	long before = sampler__preemptions();
 	struct prog_run one = *run;
-	struct outcome out;
+	struct returned out;
 	int err = 0;
 
 	for (*sum = 0; from < to && !err; from++) {
@@ -230,6 +236,14 @@ struct sampling prog_run__plan(double budget)
 	}
 }
 
+struct sampling prog_run__plan_batches(double budget, bool xdp)
+{
+	struct sampling plan = prog_run__plan(budget);
+
+	plan.needs_own_core = machine__clock() == CLOCK_KIND_REAL && (!xdp || can_attach_xdp());
+	return plan;
+}
+
 struct figure prog_run__figure(const char *test, bool xdp)
 {
 	bool counts = machine__clock() == CLOCK_KIND_ICOUNT;
@@ -238,7 +252,7 @@ struct figure prog_run__figure(const char *test, bool xdp)
 		.test = test,
 		.prog_type = xdp ? "xdp" : "tc",
 		.unit = counts ? "insns" : "ns",
-		.resolution = xdp && machine__clock() == CLOCK_KIND_REAL && xdp_namespace() < 0,
+		.resolution = xdp && machine__clock() == CLOCK_KIND_REAL && !can_attach_xdp(),
 	};
 }
 

@@ -36,6 +36,9 @@ int prog_run__each(const struct prog_run *run, size_t n, double *cost);
 struct sampling prog_run__plan(double budget);
 struct figure prog_run__figure(const char *test, bool xdp);
 
+/* The same plan for a sampler whose batch is prog_run__batch() alone, and may be repeated. */
+struct sampling prog_run__plan_batches(double budget, bool xdp);
+
 /* sampler__run(), where an error fails the current test or subtest. */
 bool prog_run__sample(const struct sampler *sampler, struct samples *out);
 

@@ -6,18 +6,22 @@
 #include <errno.h>
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <time.h>
 
+#include "reference.h"
 #include "sampler.h"
 #include "stats.h"
 
 #define MAX_ATTEMPTS 200
-#define REFERENCE_TURNS 10000
+#define MAX_SHARED_ATTEMPTS 20
 
 struct scratch {
 	size_t *order;
-	double *batches; /* plan.rounds for each case */
+	double *batches;    /* plan.rounds for each case */
+	double *references; /* one for each batch of a load */
+	double patience;    /* the ns that may still go on waiting for the core */
 	unsigned int seed;
 };
 
@@ -37,22 +41,6 @@ long sampler__preemptions(void)
 	return usage.ru_nivcsw;
 }
 
-/*
- * Work that never changes, so its time is the machine's speed. The additions do not
- * wait for each other: it slows with the clock, and also with a busy sibling thread.
- */
-static double __attribute__((noinline, aligned(64))) time_reference_loop(void)
-{
-	unsigned long long start = sampler__now();
-	unsigned long a = 0, b = 0, c = 0, d = 0, e = 0, f = 0, turn;
-
-	for (turn = REFERENCE_TURNS; turn; turn--) {
-		a += turn, b += turn, c += turn, d += turn, e += turn, f += turn;
-		asm volatile("" : "+r"(a), "+r"(b), "+r"(c), "+r"(d), "+r"(e), "+r"(f));
-	}
-	return (double)(sampler__now() - start);
-}
-
 static void shuffle(size_t *order, size_t n, unsigned int *seed)
 {
 	size_t i, j;
@@ -64,17 +52,36 @@ static void shuffle(size_t *order, size_t n, unsigned int *seed)
 	}
 }
 
-static int run_batch(const struct sampler *s, size_t idx, double *cost, struct samples *out)
+static double wait_for_own_core(struct scratch *tmp)
 {
-	int attempt, err;
+	unsigned long long start = sampler__now();
+	double reference;
+
+	do
+		reference = reference__time();
+	while (reference__is_shared(reference) && (double)(sampler__now() - start) < tmp->patience);
+	tmp->patience -= (double)(sampler__now() - start);
+	return reference;
+}
+
+/* The reference is the slower of the loops before and after the batch. */
+static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, double *cost,
+		     double *reference, struct samples *out)
+{
+	int attempt, shared = 0, err;
+	double before, after;
 
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		before = s->plan.budget > 0 ? wait_for_own_core(tmp) : 0;
 		err = s->batch(s->ctx, idx, cost);
+		after = s->plan.budget > 0 ? reference__time() : 0;
+		*reference = MAX(before, after);
 		if (err == -EINTR)
 			out->dropped[idx]++;
 		else if (err == -EAGAIN)
 			out->preempted++;
-		else
+		else if (err || tmp->patience <= 0 || !reference__is_shared(after) ||
+			 ++shared == MAX_SHARED_ATTEMPTS)
 			return err;
 	}
 	return -EBUSY;
@@ -93,11 +100,10 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 		shuffle(tmp->order, s->nr_cases, &tmp->seed);
 		for (i = 0; i < s->nr_cases && !err; i++) {
 			idx = tmp->order[i];
-			err = run_batch(s, idx, &tmp->batches[idx * rounds + round], out);
+			err = run_batch(s, tmp, idx, &tmp->batches[idx * rounds + round],
+					&tmp->references[idx * rounds + round], out);
 		}
 	}
-	if (s->plan.budget > 0)
-		out->reference[out->nr_loads] = time_reference_loop();
 	s->unload(s->ctx);
 	if (err)
 		return err;
@@ -108,8 +114,29 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 		out->values[idx * out->stride + out->nr_loads] =
 			stats__quantile(batches, rounds, s->plan.exact ? 0 : 0.5);
 	}
-	out->nr_loads++;
+	stats__sort(tmp->references, s->nr_cases * rounds);
+	out->reference[out->nr_loads++] = stats__quantile(tmp->references, s->nr_cases * rounds,
+							  s->plan.needs_own_core ? 0.9 : 0.5);
 	return 0;
+}
+
+/* Only at the end is it known how fast the loop can be. If too few would be left, all stay. */
+static void drop_shared_loads(const struct sampler *s, struct samples *out)
+{
+	size_t load, idx, kept = 0;
+
+	for (load = 0; load < out->nr_loads; load++)
+		kept += !reference__is_shared(out->reference[load]);
+	if (kept < s->plan.min_loads)
+		return;
+	for (load = 0, kept = 0; load < out->nr_loads; load++) {
+		if (reference__is_shared(out->reference[load]))
+			continue;
+		for (idx = 0; idx < s->nr_cases; idx++)
+			out->values[idx * out->stride + kept] = samples__of(out, idx)[load];
+		out->reference[kept++] = out->reference[load];
+	}
+	out->nr_loads = kept;
 }
 
 /* A move to another CPU would empty the caches and the predictors. */
@@ -138,6 +165,8 @@ int sampler__run(const struct sampler *s, struct samples *out)
 	struct scratch tmp = {
 		.order = calloc(s->nr_cases, sizeof(*tmp.order)),
 		.batches = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.batches)),
+		.references = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.references)),
+		.patience = s->plan.needs_own_core ? s->plan.budget * 1e9 : 0,
 		.seed = (unsigned int)start,
 	};
 	cpu_set_t cpus;
@@ -150,17 +179,21 @@ int sampler__run(const struct sampler *s, struct samples *out)
 		.dropped = calloc(s->nr_cases, sizeof(*out->dropped)),
 		.reference = calloc(s->plan.max_loads, sizeof(*out->reference)),
 	};
-	if (!tmp.order || !tmp.batches || !out->values || !out->dropped || !out->reference)
+	if (!tmp.order || !tmp.batches || !tmp.references || !out->values || !out->dropped ||
+	    !out->reference)
 		err = -ENOMEM;
 
 	pinned = pin_to_this_cpu(&cpus);
 	while (!err && wants_more(&s->plan, out->nr_loads, start))
 		err = sample_load(s, &tmp, out);
+	if (!err && s->plan.needs_own_core)
+		drop_shared_loads(s, out);
 	if (pinned)
 		sched_setaffinity(0, sizeof(cpus), &cpus);
 
 	free(tmp.order);
 	free(tmp.batches);
+	free(tmp.references);
 	if (err)
 		samples__free(out);
 	return err;

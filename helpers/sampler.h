@@ -14,6 +14,11 @@ struct sampling {
 	size_t max_loads;
 	size_t rounds; /* batches of each case in one load */
 	bool exact;    /* a count only errs upwards: keep the least batch, not the median */
+	/*
+	 * Run a batch again if the reference loop shows that the core was shared, and
+	 * leave out loads in which it mostly was. For short batches with no side effect.
+	 */
+	bool needs_own_core;
 };
 
 /*
@@ -40,7 +45,7 @@ struct samples {
 	double *values;
 	unsigned int *dropped;	/* for each case, the batches that a signal interrupted */
 	unsigned int preempted; /* batches that were run again because another task had the CPU */
-	double *reference; /* for each load, the ns that a fixed loop took; 0 without a budget */
+	double *reference;	/* for each load, the reference loop's ns; 0 without a budget */
 };
 
 /* Fails with a callback's error, or with -EBUSY if a batch never gets through. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <test_progs.h>
 
+#include "reference.h"
 #include "results.h"
 #include "stats.h"
 #include "steadiness.h"
@@ -24,6 +25,7 @@ void steadiness__report(const struct samples *samples)
 		return;
 	json = record__begin(&record, "reference", NULL);
 	json__string(json, "source", "native");
+	json__number(json, "least", reference__least());
 	json__open(json, "values", '[');
 	for (i = 0; i < n; i++) {
 		memcpy(stretch, samples->reference + i * len, sizeof(stretch));
@@ -35,6 +37,8 @@ void steadiness__report(const struct samples *samples)
 	json__close(json, ']');
 	record__end(&record);
 
+	if (reference__is_shared(most))
+		least = reference__least();
 	if (said || most <= least * UNSTEADY)
 		return;
 	said = true;

@@ -16,6 +16,7 @@
 
 #define TEST "tailcall_cost_merged"
 #define MAX_FORMS 3
+#define LOADS_PER_ENTRY 16
 
 /* A chain's program sets up a call (three or four instructions) and has its own exits. */
 #define MAX_INSNS_PER_CALL 12
@@ -36,24 +37,24 @@ static const struct ruleset {
 	unsigned int divisor;
 } rulesets[] = {
 	{ "one_rule",
-	  0.05,
+	  0.03,
 	  { { "source", "rule_source", NULL, RULE_SOURCE, 1 },
 	    { "udp", "rule_udp", NULL, RULE_UDP, 1 },
 	    { "tcp", "rule_tcp", NULL, RULE_TCP, 1 } } },
 	{ "20x1",
-	  0.45,
+	  0.65,
 	  { { "chain", "chain_20x1", "slots_20x1", 0, 20 },
 	    { "merged", "merged_20x1", NULL, 0, 20 } },
 	  "per_call",
 	  19 },
 	{ "1x300",
-	  0.1,
+	  0.05,
 	  { { "merged", "merged_1x300", NULL, 0, 300 },
 	    { "first_rule", "rule_source", NULL, 0, 1 } },
 	  "per_rule",
 	  299 },
 	{ "2x300",
-	  0.35,
+	  0.2,
 	  { { "chain", "chain_2x300", "slots_2x300", 0, 600 },
 	    { "merged", "merged_2x300", NULL, 0, 600 } },
 	  "per_call",
@@ -66,6 +67,9 @@ struct merged_test {
 	struct capture *capture;	/* takes the packet's place, if there is one */
 	struct chain loaded[MAX_FORMS]; /* one program is a chain without calls */
 	bool verified;
+	/* A long chain's array and the entries, which outlast the load that made them. */
+	int kept_slots, kept_entries[MAX_FORMS];
+	unsigned int nr_loads;
 };
 
 static int select_form(struct bpf_object *obj, const struct form *form, struct chain *chain)
@@ -116,7 +120,7 @@ static bool verify(const struct experiment *e)
 			 "comparable instruction counts");
 }
 
-static int load_forms(struct experiment *e, struct bpf_object *obj)
+static int load_whole(struct experiment *e, struct bpf_object *obj)
 {
 	struct merged_test *t = e->ctx;
 	const struct form *forms = t->ruleset->forms;
@@ -140,6 +144,70 @@ static int load_forms(struct experiment *e, struct bpf_object *obj)
 	if (!t->verified)
 		t->verified = verify(e);
 	return t->verified ? 0 : -EBADMSG;
+}
+
+/* Until it is closed, the array is not emptied. */
+static void drop_kept(struct experiment *e)
+{
+	struct merged_test *t = e->ctx;
+	size_t i;
+
+	if (!t->nr_loads)
+		return;
+	close(t->kept_slots);
+	for (i = 0; i < e->nr_entries; i++)
+		close(t->kept_entries[i]);
+	t->nr_loads = 0;
+}
+
+static void keep_entries(struct experiment *e, struct bpf_object *obj)
+{
+	struct merged_test *t = e->ctx;
+	size_t i;
+
+	t->kept_slots = dup(bpf_object__find_map_fd_by_name(obj, t->ruleset->forms[0].slots));
+	for (i = 0; i < e->nr_entries; i++)
+		e->entries[i].fd = t->kept_entries[i] = dup(e->entries[i].fd);
+	t->nr_loads = 1;
+}
+
+static int load_rest_of_chain(struct merged_test *t, struct bpf_object *obj)
+{
+	struct bpf_map *slots = bpf_object__find_map_by_name(obj, t->ruleset->forms[0].slots);
+	struct chain *chain = &t->loaded[0];
+	int err;
+
+	t->nr_loads++;
+	err = chain__select(chain, obj, t->ruleset->forms[0].prog);
+	if (err)
+		return err;
+	bpf_program__set_autoload(chain->progs[0], false);
+	err = bpf_map__reuse_fd(slots, t->kept_slots);
+	if (err)
+		return err;
+	err = bpf_object__load(obj);
+	if (err)
+		return err;
+	return chain__link(chain, slots);
+}
+
+/*
+ * A long chain's time depends on where its programs land, so it needs hundreds of
+ * loads. But a new entry must be attached, which waits for RCU. So the entries stay
+ * for several loads of the programs behind them.
+ */
+static int load_forms(struct experiment *e, struct bpf_object *obj)
+{
+	struct merged_test *t = e->ctx;
+	int err;
+
+	if (t->nr_loads % LOADS_PER_ENTRY)
+		return load_rest_of_chain(t, obj);
+	drop_kept(e);
+	err = load_whole(e, obj);
+	if (!err && t->loaded[0].nr_progs > 2)
+		keep_entries(e, obj);
+	return err;
 }
 
 /* The packet passes every rule, so each run does all the work. */
@@ -182,6 +250,7 @@ static void measure(const struct ruleset *ruleset, double budget)
 
 	plan(&e, &t, ruleset->name);
 	experiment__run(&e, budget);
+	drop_kept(&e);
 }
 
 static int time_capture(struct experiment *e, struct prog_run *run, double *cost)
@@ -225,6 +294,7 @@ static void measure_on_capture(const struct ruleset *ruleset, const char *frames
 		experiment__report(&e);
 out:
 	experiment__end(&e);
+	drop_kept(&e);
 	capture__close(t.capture);
 }
 

@@ -357,7 +357,7 @@ static void report(const struct dispatch_test *t)
 static void measure(struct dispatch_test *t, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
+		.plan = prog_run__plan_batches(budget, true),
 		.nr_cases = 1 + NR_SIZES * t->nr_ways,
 		.ctx = t,
 		.load = load,

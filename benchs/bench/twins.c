@@ -57,7 +57,7 @@ static int time_case(void *ctx, size_t idx, double *cost)
 static void by_the_sampler(struct twins *t, double budget)
 {
 	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
+		.plan = prog_run__plan_batches(budget, false),
 		.nr_cases = 2 * NR_LENGTHS,
 		.ctx = t,
 		.load = load,

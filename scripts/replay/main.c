@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * replay BUDGET CPU_LIMIT NR_PLANS < plans > samples
+ * replay BUDGET CPU_LIMIT NR_PLANS LEAST_REFERENCE < plans > samples
  *
  * Times captured JIT output in user space, for "tailcost replay". The output is
- * doubles: the number of preempted batches, then nanoseconds by entry and load,
+ * doubles: the number of preempted batches and the reference loop's least time, then nanoseconds by entry and load,
  * then the reference loop's by load. A budget of 0 asks for one short trial.
  */
 #include <alloca.h>
@@ -14,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "helpers/reference.h"
 #include "helpers/sampler.h"
 #include "plan.h"
 #include "sandbox.h"
@@ -139,11 +140,10 @@ int main(int argc, char **argv)
 	struct replay r = {};
 	struct sampler sampler = { .ctx = &r, .load = load, .batch = time_case, .unload = unload };
 	struct samples samples;
-	double preempted;
 	size_t idx, size;
 	int err;
 
-	if (argc != 4)
+	if (argc != 5)
 		quit(EXIT_CANNOT_SET_UP, "this program is run by \"tailcost replay\"\n");
 	if (cpu_is_emulated())
 		quit(EXIT_CANNOT_SET_UP, "this CPU is emulated, so its time is no cost");
@@ -155,7 +155,9 @@ int main(int argc, char **argv)
 		.min_loads = 1,
 		.max_loads = MAX_LOADS,
 		.rounds = 1,
+		.needs_own_core = true,
 	};
+	reference__learn(strtod(argv[4], NULL));
 	srandom((unsigned int)sampler__now());
 
 	if (sandbox__enter(strtoul(argv[2], NULL, 10), size))
@@ -170,8 +172,7 @@ int main(int argc, char **argv)
 	if (err)
 		quit(EXIT_CANNOT_SET_UP, strerror(-err));
 
-	preempted = samples.preempted;
-	write_doubles(&preempted, 1);
+	write_doubles((double[]){ samples.preempted, reference__least() }, 2);
 	for (idx = 0; idx < r.nr_cases; idx++)
 		write_doubles(samples__of(&samples, idx), samples.nr_loads);
 	write_doubles(samples.reference, samples.nr_loads);

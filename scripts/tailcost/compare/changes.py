@@ -23,6 +23,7 @@ MIN_RUNS = 3
 HIGHER_IS_BETTER = {"Gbit/s", "Mpps"}
 
 SMALL_PART = 0.1  # of a run
+SHORTEST = 6  # ns. The default threshold of this is about a cycle, and a run is no finer than that
 
 # "more" and "fewer" are for exact counts that a time stands beside.
 Verdict = Literal["same", "faster", "slower", "unsure", "more", "fewer"]
@@ -105,7 +106,10 @@ def native_obstacle(a: Subject, b: Subject, rules: Rules) -> str | None:
 
 
 def _scale(case: Case, value: float, runs: Sequence[Run], source: str, side: Subject) -> float:
-    """A small difference of two long runs is judged as a share of the run, like the runs are."""
+    """What a delta is judged against, where its own size is too fine a measure.
+
+    A small difference of two long runs is judged against the run, like the runs are.
+    """
     for graph in side.graphs.values():
         for delta in (delta for delta in graph.deltas if graph.case_of(delta) == case):
             whole = graph.case_of(graph.entries[delta.a])
@@ -116,8 +120,9 @@ def _scale(case: Case, value: float, runs: Sequence[Run], source: str, side: Sub
                 for samples in run.all(Samples)
                 if (samples.case, samples.source) == (name, source) and samples.fields == whole
             ]
-            if shares and not case.key and abs(value) < SMALL_PART * shares[0]:
+            if shares and whole.length is None and abs(value) < SMALL_PART * shares[0]:
                 return shares[0]
+            return max(abs(value), SHORTEST / delta.divisor)
     return 0
 
 

@@ -92,7 +92,8 @@ class Replay:
     refusals: list[str] = field(default_factory=list)
     broken: bool = False
     graphs: dict[str, Timed] = field(default_factory=dict)  # by name; none that was refused
-    reference: list[float] = field(default_factory=list)
+    reference: list[float] = field(default_factory=list)  # the loop's time in each process
+    least_reference: float = 0
 
     @property
     def remarks(self) -> list[str]:
@@ -106,7 +107,11 @@ class Replay:
         if not self.reference or min(self.reference) <= 0:
             return []
         stretches = np.array_split(self.reference, max(min(STRETCHES, len(self.reference) // 4), 1))
-        return [Reference("replay", [float(np.median(each)) for each in stretches])]
+        return [
+            Reference(
+                "replay", [float(np.median(each)) for each in stretches], self.least_reference
+            )
+        ]
 
     def as_run(self) -> Run:
         first = self.subject.runs[0]
@@ -192,7 +197,7 @@ def sample(
     ]
     watch = rivals.Watch()
     try:
-        processes = runner.sample(plans, budget)
+        processes = runner.sample(plans, budget, max(each.least_reference for each in replays))
     except BrokenError as error:
         raise TailcostError(f"the replayed code went wrong: {error}.") from error
     disturbances = watch.remarks(sum(process.preempted for process in processes))
@@ -202,6 +207,7 @@ def sample(
 
     for replay in (each for each in replays if each.graphs):
         replay.reference += [process.reference for process in processes]
+        replay.least_reference = min(process.least for process in processes)
         replay.samples = [each for timed in replay.graphs.values() for each in timed.samples()]
         for samples in replay.samples:
             samples.caveat = caveats.on_figure(samples, replay.subject, replay.facts.processor)

@@ -14,9 +14,11 @@ from tailcost import project
 from tailcost.errors import TailcostError
 from tailcost.replay.pieces import Plan
 from tailcost.replay.vet import BrokenError
+from tailcost.results.steadiness import SHARED
 
 PROCESSES = 30  # that a budget is shared among
 MIN_PROCESSES = 12  # with fewer, no difference among many rows could be significant
+PATIENCE = 2  # times the budget, to get enough processes that had a core to themselves
 MAX_SLICE = 0.25  # seconds for one process
 TRIAL_LIMIT = 2  # seconds; a trial takes milliseconds
 CANNOT_SET_UP = 3  # the runner's exit status
@@ -35,14 +37,18 @@ class Process:
     """What one start of the runner measured."""
 
     by_plan: list[Times]  # nanoseconds by entry and load
-    reference: float
+    reference: float  # the reference loop's time beside them
+    least: float  # and the least that it has ever taken
     preempted: int  # batches that were run again
 
 
-def _run(plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float) -> Process:
+def _run(
+    plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float, least: float = 0
+) -> Process:
+    arguments = f"{seconds:f}", str(round(limit)), str(len(plans)), f"{least:f}"
     try:
         done = subprocess.run(
-            [project.binary("replay"), f"{seconds:f}", str(round(limit)), str(len(plans))],
+            [project.binary("replay"), *arguments],
             input=encoded,
             capture_output=True,
             env={},
@@ -59,14 +65,14 @@ def _run(plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float) ->
         raise BrokenError(DEATHS.get(done.returncode, fault))
 
     ends = np.cumsum([len(plan.entries) for plan in plans])
-    size = len(done.stdout) - 8
+    size = len(done.stdout) - 16
     if done.returncode or size <= 0 or size % (8 * (ends[-1] + 1)):
         raise BrokenError(message or "it ended the runner")
     numbers = np.frombuffer(done.stdout)
     if not (np.isfinite(numbers) & (numbers >= 0)).all():
         raise BrokenError("it ended the runner")
-    *by_plan, reference = np.split(numbers[1:].reshape(ends[-1] + 1, -1), ends)
-    return Process(by_plan, float(np.median(reference)), int(numbers[0]))
+    *by_plan, reference = np.split(numbers[2:].reshape(ends[-1] + 1, -1), ends)
+    return Process(by_plan, float(np.median(reference)), float(numbers[1]), int(numbers[0]))
 
 
 def try_out(plan: Plan) -> None:
@@ -74,16 +80,22 @@ def try_out(plan: Plan) -> None:
     _run([plan], bytes(plan), 0, TRIAL_LIMIT)
 
 
-def sample(plans: Sequence[Plan], budget: float) -> list[Process]:
+def sample(plans: Sequence[Plan], budget: float, least: float = 0) -> list[Process]:
     """Many short processes, since each holds fixed what moves a figure more than noise does.
 
-    That is the runner's own addresses, the physical pages that it gets, the order
-    in which the plans are placed, and the state of the machine at that moment.
+    That is the runner's own addresses, the physical pages that it gets, and the core
+    that it runs on. Those that had to share their core are left out, if enough others
+    are there. least is the reference loop's least time so far.
     """
     encoded = b"".join(map(bytes, plans))
     seconds = max(min(budget / PROCESSES, MAX_SLICE), 0.001)
-    deadline = time.monotonic() + budget
-    processes: list[Process] = []
-    while len(processes) < MIN_PROCESSES or time.monotonic() < deadline:
-        processes.append(_run(plans, encoded, seconds, 10 * TRIAL_LIMIT + len(plans) / 10))
-    return processes
+    start = time.monotonic()
+    every: list[Process] = []
+    while True:
+        every.append(_run(plans, encoded, seconds, 10 * TRIAL_LIMIT + len(plans) / 10, least))
+        least, spent = every[-1].least, time.monotonic() - start
+        alone = [process for process in every if process.reference <= least * SHARED]
+        if len(alone) >= MIN_PROCESSES and spent >= budget:
+            return alone
+        if len(every) >= MIN_PROCESSES and spent >= PATIENCE * budget:
+            return sorted(every, key=lambda process: process.reference)[:MIN_PROCESSES]

@@ -120,6 +120,7 @@ class Reference(Record, tag="reference"):
 
     source: Source
     values: Annotated[list[Annotated[float, Meta(gt=0, le=1e18)]], Meta(min_length=1)]
+    least: Number = 0  # that it took at any moment, when it had the core to itself
 
 
 class Note(Record, tag="note"):

@@ -8,6 +8,7 @@ from tailcost.results import Run
 from tailcost.results.records import Reference, Source
 
 UNSTEADY = 1.15  # as in helpers/steadiness.c
+SHARED = 1.3  # as REFERENCE_SHARED in helpers/reference.h
 
 
 def times(run: Run, source: Source) -> list[float]:
@@ -21,13 +22,20 @@ def _spread(values: list[float]) -> str:
     return f"{max(values) / min(values) - 1:.0%}"
 
 
+def _with_least(run: Run, source: Source) -> list[float]:
+    """A machine that was slow throughout looks steady, but for its best moments."""
+    own = times(run, source)
+    leasts = (each.least for each in run.all(Reference) if each.source == source)
+    return own + [least for least in leasts if 0 < least * SHARED < max(own)]
+
+
 def within(run: Run) -> list[str]:
     sources: tuple[Source, ...] = ("native", "replay")
     return [
         f"the machine was unsteady: a fixed loop's time changed by {spread} beside the {source} "
         "figures, which may be off by as much."
         for source in sources
-        if (spread := _spread(times(run, source)))
+        if (spread := _spread(_with_least(run, source)))
     ]
 
 
