@@ -230,7 +230,7 @@ static void read_capture(struct capture *capture, const char *path)
 		     "cannot read %s beyond packet %lu: %s.\n"
 		     "It is damaged, or holds unlike interfaces. To convert it, if they differ in\n"
 		     "  snapshot length: editcap -F pcap FILE converted.pcap\n"
-		     "  link type:       tshark -r FILE -Y frame.interface_id==0 -F pcap -w first.pcap",
+		     "  link type:       tshark -r FILE -Y eth -w - | editcap -F pcap -T ether - converted.pcap",
 		     path, capture->nr_packets, pcap_geterr(pcap));
 	pcap_close(pcap);
 	gzclose(input.gz);

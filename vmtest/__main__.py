@@ -13,7 +13,7 @@ from tailcost.errors import status_of
 from vmtest import arguments, scratch, tools
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import fuzzing, guest, jobs, matrix, qemu
+from vmtest.guests import fuzzing, guest, jobs, matrix, qemu, selftests
 from vmtest.guests.initramfs import Job
 from vmtest.kernels import cache, kconfig, patches, resolve
 
@@ -91,7 +91,8 @@ def _run(args: Options) -> int:
         conclusion.read_baseline(args.baseline, modes)
 
     config = kconfig.from_arguments(args.config)
-    guests = guest.plan(args.kernel, modes, config, series, _second_mode(args, machine))
+    second_mode = _second_mode(args, machine)
+    guests = guest.plan(args.kernel, modes, config, series, second_mode, selftests=args.selftests)
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
@@ -107,13 +108,14 @@ def _run(args: Options) -> int:
         boots += fuzzing.boot_all(asked, range(first, first + args.fuzz), machine)
     by_guest = {each: [boot for boot in boots if boot.guest is each] for each in guests}
     outcomes = [matrix.save(each, own, folder) for each, own in by_guest.items() if own]
+    suites = selftests.run_all(outcomes, machine, folder) if args.selftests else {}
 
-    if not (series or args.baseline or any(outcome.results for outcome in outcomes)):
+    if not (series or args.baseline or suites or any(outcome.results for outcome in outcomes)):
         return max(outcome.status for outcome in outcomes)
     # Imported late, since SciPy takes a third as long to load as a guest does to boot.
     from vmtest import conclusion
 
-    return conclusion.draw(outcomes, series, args, emulated=not machine.kvm)
+    return conclusion.draw(outcomes, series, args, emulated=not machine.kvm, suites=suites)
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:

@@ -50,6 +50,7 @@ class Options:
     boots: int | None
     copy: list[Path]
     packets: Path | None
+    selftests: bool
     shell: bool
     fuzz: int | None
     seed: int | None
@@ -148,6 +149,11 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         metavar="PATH",
         help="put this file or folder in the guest's folder; a program brings its libraries",
+    )
+    add(
+        "--selftests",
+        action="store_true",
+        help="also build and run the tree's own tailcalls tests, and those of lib/test_bpf.c",
     )
     add("--packets", type=Path, metavar="FILE", help="also run the rulesets on this capture")
     add("-s", "--shell", action="store_true", help="open a shell in the guest, after any command")

@@ -16,6 +16,7 @@ from vmtest import evidence, letter
 from vmtest.arguments import Options
 from vmtest.errors import VmtestError, say
 from vmtest.evidence import Match, Side
+from vmtest.guests import selftests
 from vmtest.guests.guest import Guest, Mode
 from vmtest.guests.matrix import Boots
 from vmtest.kernels.patches import Patch
@@ -171,7 +172,10 @@ def draw(
         status = _judge(sides, series, args)
     else:
         _survey(sides, args, emulated=emulated)
-        status = max(boots.status for boots in outcomes)
+        for guest, own in suites.items():
+            letter.print_suites(guest.name, own, sides[guest])
+        others = [suite for own in suites.values() for suite in own]
+        status = max(boots.status for boots in outcomes) or selftests.exit_status(others)
     if saved := next((boots.results for boots in outcomes if boots.results), None):
         say(f"the results are in {saved.parent}")
     return status

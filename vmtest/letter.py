@@ -155,6 +155,19 @@ def print_verdict(
         previous = label
 
 
+def print_suites(kernel: str, suites: Sequence[Suite], side: Side) -> None:
+    """For a kernel that has no base."""
+    output.line()
+    output.line(f"The tree's own tests on {kernel}:")
+    for suite in suites:
+        output.line(f"  {suite.name}: {_how_it_did(suite, side)}")
+        details = [f"{name} failed" for name in suite.having("FAIL")]
+        if suite.crash:
+            details.append(f"in {suite.crash.during}: {suite.crash.what}")
+        for text in filter(None, (*details, suite.obstacle)):
+            output.line(f"    {text}")
+
+
 def print_comparison(comparison: Comparison) -> None:
     """The counts that did not change would fill a cover letter, so only the bare hop's stay."""
     changes = [

@@ -20,6 +20,7 @@ PACKAGES = {
     "apt-get": "apt",
     "busybox": "busybox-static",
     "dpkg-deb": "dpkg",
+    "objcopy": "binutils",
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
     "taskset": "util-linux",

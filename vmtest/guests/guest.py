@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What is booted: each kernel in each retpoline mode, and with and without the patches."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from vmtest.kernels import kconfig
@@ -9,7 +9,10 @@ from vmtest.kernels.build import build, switches_retpolines_at_boot
 from vmtest.kernels.kernel import Kernel
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.resolve import resolve
+from vmtest.kernels.selftests import build_with_selftests
 from vmtest.kernels.source import Source
+
+Builder = Callable[[Source, kconfig.Config, Sequence[Patch]], Kernel]
 
 
 @dataclass(frozen=True)
@@ -61,14 +64,15 @@ def _built(
     config: kconfig.Config,
     patches: Sequence[Patch],
     second_mode: Mode | None,
+    builder: Builder,
 ) -> list[Guest]:
     if mode and mode.name == "off" and not switches_retpolines_at_boot(source):
         config = config | kconfig.NO_RETPOLINES
     if not patches:
-        return [Guest(build(source, config), mode)]
+        return [Guest(builder(source, config, ()), mode)]
     # The patched kernel first, so that a patch that does not apply is refused at once.
-    patched = build(source, config, patches)
-    base = Guest(build(source, config), mode, "base")
+    patched = builder(source, config, patches)
+    base = Guest(builder(source, config, ()), mode, "base")
     guests = [base, Guest(patched, mode, "patched", base)]
     if second_mode and switches_retpolines_at_boot(source):
         base = Guest(base.kernel, second_mode, "base", by_default=True)
@@ -93,15 +97,18 @@ def plan(
     config: kconfig.Config,
     patches: Sequence[Patch],
     second_mode: Mode | None = None,
+    *,
+    selftests: bool = False,
 ) -> list[Guest]:
     """Every -k is found before anything is built, so that a typo costs no build."""
-    found = [resolve(spec, from_source=bool(patches or config)) for spec in specs]
+    found = [resolve(spec, from_source=bool(patches or config or selftests)) for spec in specs]
+    builder = build_with_selftests if selftests else build
     guests = []
     for what in found:
         for mode in modes:
             guests += (
                 [Guest(what, mode)]
                 if isinstance(what, Kernel)
-                else _built(what, mode, config, patches, second_mode)
+                else _built(what, mode, config, patches, second_mode, builder)
             )
     return _tell_apart(guests)

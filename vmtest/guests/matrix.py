@@ -96,10 +96,10 @@ def boot_all(
     return boots
 
 
-def _claim_stem(folder: Path, guest: Guest) -> Path:
+def _claim_stem(folder: Path, title: str) -> Path:
     """A name that no earlier or concurrent run has used. Creating the log claims it."""
     folder.mkdir(parents=True, exist_ok=True)
-    name = re.sub(r"[^\w.+]+", "-", guest.name).strip("-.")[:150]
+    name = re.sub(r"[^\w.+]+", "-", title).strip("-.")[:150]
     for number in itertools.count(1):
         stem = folder / (name if number == 1 else f"{name}.{number}")
         try:
@@ -109,6 +109,13 @@ def _claim_stem(folder: Path, guest: Guest) -> Path:
         except FileExistsError:
             continue
     raise AssertionError
+
+
+def save_log(result: Boot, folder: Path, kind: str) -> Path:
+    """Of a boot that makes no results."""
+    log = Path(f"{_claim_stem(folder, f'{result.guest.name} {kind}')}.log")
+    log.write_bytes(result.stdout + result.stderr + result.kernel_log.encode())
+    return log
 
 
 def _with_seed(crash: Crash, result: Boot) -> Crash:
@@ -123,7 +130,7 @@ def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
     problem = next((result.problem for result in boots if result.problem), "")
     if not status and not any(result.files for result in boots):
         return Boots(guest, status, None)
-    stem = _claim_stem(folder, guest)
+    stem = _claim_stem(folder, guest.name)
     Path(f"{stem}.log").write_bytes(
         b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
     )

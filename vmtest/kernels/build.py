@@ -6,7 +6,8 @@ import re
 import shutil
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,8 +46,20 @@ QUIRKS = (
 BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o", "kernel/trace/bpf_trace.o")
 SMALL_BTF = ("DEBUG_CFLAGS=", f"CFLAGS_KERNEL=$(if $(filter {' '.join(BTF_FILES)},$@),-gdwarf-4)")
 
+# A build with these options keeps two more files beside its image.
+TESTS_CONFIG = {"CONFIG_TEST_BPF": "m", "CONFIG_DEBUG_INFO_BTF": "y"}
+TEST_MODULE, BTF = "test_bpf.ko", "vmlinux.btf"
+
 # What the caller's own kernel builds, or a make that runs us, may have set.
-FOREIGN_VARIABLES = re.compile(r"KBUILD_.*|KCONFIG_.*|K\w*FLAGS|MAKE.*|CROSS_COMPILE|LLVM.*|O|V")
+FOREIGN_VARIABLES = re.compile(
+    r"KBUILD_.*|KCONFIG_.*|K\w*FLAGS|MAKE.*|CROSS_COMPILE|LLVM.*|O|OUTPUT|V"
+)
+
+
+class BuildError(VmtestError):
+    def __init__(self, message: str, first_error: str) -> None:
+        super().__init__(message)
+        self.first_error = first_error
 
 
 def switches_retpolines_at_boot(source: Source) -> bool:
@@ -95,24 +108,15 @@ class Workspace:
         return remarks
 
     def make(self, target: str, log: Path) -> None:
-        jobs = len(os.sched_getaffinity(0))
-        env = {k: v for k, v in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(k)}
-        with (
-            log.open("a") as file,
-            tools.spawn(
-                ["make", f"-j{jobs}", f"O={self.objects}", *self._variables(), target],
-                cwd=self.tree,
-                env=env | {"LC_ALL": "C"},
-                stdin=subprocess.DEVNULL,
-                stdout=file,
-                stderr=subprocess.STDOUT,
-            ) as make,
-        ):
-            _wait_with_progress(make, log)
-        if make.returncode:
-            output = log.read_text(errors="replace").replace(f"{self.tree}/", "")
-            first = next(filter(FIRST_ERROR.search, output.splitlines()), tools.tail(output, 3))
-            raise VmtestError(f"the build failed:\n{first}\nThe log is {log}")
+        run_make(self.tree, [f"O={self.objects}", *self._variables(), target], log, top=self.tree)
+
+    def keep_for_selftests(self, entry: Path, log: Path) -> None:
+        """What the tree's tests need of a build, which the next build will overwrite."""
+        self.make("modules", log)
+        module = next(self.objects.glob(f"lib/**/{TEST_MODULE}"))
+        tools.run(["objcopy", "--strip-debug", module, entry / TEST_MODULE])
+        only_btf = ["--output-target=binary", "--only-section=.BTF"]
+        tools.run(["objcopy", *only_btf, self.objects / "vmlinux", entry / BTF])
 
     def configure(
         self, config: kconfig.Config, extra: kconfig.Config, version: object, log: Path
@@ -136,6 +140,36 @@ class Workspace:
                 "Add what that depends on, or check the name."
             )
         stamp.write_text(key)
+
+
+@contextmanager
+def open_workspace(
+    source: Source, extra: kconfig.Config, variables: tuple[str, ...] = MAKE_VARIABLES
+) -> Iterator[Workspace]:
+    with cache.workspace("builds", cache.digest(source.path, extra)) as path:
+        yield Workspace(path, variables)
+
+
+def run_make(folder: Path, arguments: Sequence[str], log: Path, *, top: Path) -> None:
+    """A failure gives the first error, with its path from the top of the tree."""
+    jobs = len(os.sched_getaffinity(0))
+    env = {k: v for k, v in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(k)}
+    with (
+        log.open("a") as file,
+        tools.spawn(
+            ["make", f"-j{jobs}", *arguments],
+            cwd=folder,
+            env=env | {"LC_ALL": "C"},
+            stdin=subprocess.DEVNULL,
+            stdout=file,
+            stderr=subprocess.STDOUT,
+        ) as make,
+    ):
+        _wait_with_progress(make, log)
+    if make.returncode:
+        output = log.read_text(errors="replace").replace(f"{top}/", "")
+        first = next(filter(FIRST_ERROR.search, output.splitlines()), tools.tail(output, 3))
+        raise BuildError(f"the build failed:\n{first}\nThe log is {log}", first)
 
 
 def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
@@ -178,8 +212,8 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     name = f"{version}-built-{inputs}"
 
     def fill(entry: Path) -> None:
-        with cache.workspace("builds", cache.digest(source.path, extra)) as path:
-            workspace, log = Workspace(path, variables), path / f"{name}.log"
+        with open_workspace(source, extra, variables) as workspace:
+            log = workspace.path / f"{name}.log"
             say(f"building {version.tag} {origin.removeprefix('built ')}")
             remarks = workspace.check_out(source, patches)
             (entry / "remarks").write_text("\n".join(remarks), errors="replace")
@@ -188,6 +222,8 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
             workspace.make("bzImage", log)
             shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")
+            if TESTS_CONFIG.items() <= extra.items():
+                workspace.keep_for_selftests(entry, log)
 
     kernel = Kernel.from_entry(cache.entry("kernels", name, fill, check_entry), origin)
     for remark in kernel.remarks:

@@ -15,7 +15,7 @@ from pathlib import Path
 from vmtest import tools
 from vmtest.errors import VmtestError, say
 
-SECTIONS = ("kernels", "sources", "builds", "apt")
+SECTIONS = ("kernels", "sources", "builds", "selftests", "apt")
 DAY = 24 * 3600
 
 # In each folder that is made here. For an entry, it holds the checksums of the files beside it.

@@ -22,17 +22,27 @@ SECTOR = 512
 
 
 @dataclass(frozen=True)
+class Selftests:
+    """The tail call tests of the tree that a kernel was built from."""
+
+    module: Path | None  # test_bpf.ko, if it can run its tail call tests alone
+    runner: Path | None  # a folder with upstream's test_progs and its BPF objects
+    problem: str = ""  # why there is no runner
+
+
+@dataclass(frozen=True)
 class Kernel:
     image: Path
     origin: str
     modules: tuple[Path, ...] = ()
     remarks: tuple[str, ...] = ()  # what a reader of the verdict should know about the build
+    selftests: Selftests | None = None
 
     @classmethod
     def from_entry(cls, folder: Path, origin: str | None = None) -> Self:
         """Read a cache entry: vmlinuz, any modules and remarks, and where they came from."""
         origin = origin or (folder / "origin").read_text()
-        modules = tuple(sorted(folder.glob("*.ko")))
+        modules = tuple(sorted(path for path in folder.glob("*.ko") if path.stem in MODULES))
         remarks = folder / "remarks"
         lines = remarks.read_text(errors="replace").splitlines() if remarks.exists() else []
         return cls(folder / "vmlinuz", origin, modules, tuple(lines))

@@ -86,6 +86,8 @@ def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
         yield f"the base {_crashed(base.crash)}"
     elif "OK" not in ours.statuses.values() and not ours.having("FAIL"):
         yield f"nothing of {ours.name} ran"
+    elif ours.foreign and "OK" not in ours.statuses.values():
+        yield f"nothing of {ours.name} passed"
     if (both := _fail_on_both(base, ours)) and not ours.foreign:
         yield f"{some_of(both)} failed on both kernels"
 
@@ -126,6 +128,9 @@ def decide(evidence: Evidence) -> Decision:
             remarks += _differences(base, ours)
         if ours.foreign and (both := _fail_on_both(base, ours)):
             remarks.append(f"{some_of(both, len(both))} failed on both kernels")
+        gone = [name for name in base.having("OK") if name not in ours.statuses]
+        if ours.foreign and gone and not ours.crash and not ours.obstacle:
+            remarks.append(f"the patched tree no longer has {some_of(gone, len(gone))}")
     if not evidence.suites:
         gaps.append("no test ran")
 

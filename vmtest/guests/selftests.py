@@ -1,0 +1,158 @@
+# SPDX-License-Identifier: GPL-2.0
+"""--selftests: runs the tree's own tail call tests in a boot of their own, and reads the output."""
+
+import os
+import re
+import shlex
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from tailcost.suites import Crash, Status, Suite
+from vmtest import tools
+from vmtest.errors import EXIT_SKIP, say
+from vmtest.guests import faults, initramfs, matrix
+from vmtest.guests.boot import Boot, boot
+from vmtest.guests.guest import Guest
+from vmtest.guests.qemu import Machine
+from vmtest.kernels.kernel import Selftests
+
+TAILCALLS, TEST_BPF = "tailcalls", "test_bpf"
+
+# The guest prints these around each suite's output.
+START, END = "tailcost: start of", "tailcost: end of"
+
+SUBTEST = re.compile(r"#\d+/\d+ +(tailcalls/.+):(OK|FAIL|SKIP)$", re.MULTILINE)
+WHOLE_TEST = re.compile(r"^#\d+ +tailcalls:(OK|FAIL|SKIP)\b", re.MULTILINE)
+# The module prints a line in three pieces, and another message may come between them.
+MODULE_TEST = re.compile(
+    r"test_bpf: #\d+ ([^\n]+?) (?:jited:|$)(?:(?!test_bpf: ).)*?\b(PASS|FAIL)$",
+    re.MULTILINE | re.DOTALL,
+)
+MODULE_SUMMARY = re.compile(r"test_tail_calls: Summary: (\d+) PASSED, (\d+) FAILED")
+
+
+def _crashed(suite: Suite, what: str) -> Suite:
+    """Upstream's runner names a subtest only once that has ended."""
+    last = next(reversed(list(suite.statuses)), "").partition("/")[2]
+    during = f"{suite.name}, after {last}" if last else suite.name
+    return replace(suite, crash=Crash(what, during), obstacle="")
+
+
+def _unfinished(suite: Suite, output: str) -> Suite:
+    why = f"it ended early: {tools.tail(output, 1) or 'no output'}"
+    return _crashed(suite, why) if suite.statuses else replace(suite, obstacle=why)
+
+
+def read_tailcalls(output: str) -> Suite:
+    """What upstream's test_progs -v printed."""
+    statuses: dict[str, Status] = dict(SUBTEST.findall(output))
+    whole = WHOLE_TEST.search(output)
+    if whole and whole[1] == "FAIL" and "FAIL" not in statuses.values():
+        statuses[TAILCALLS] = "FAIL"
+    suite = Suite(TAILCALLS, statuses, foreign=True)
+    return suite if whole else _unfinished(suite, output)
+
+
+def read_test_bpf(output: str) -> Suite:
+    """The kernel's log, and then what insmod printed."""
+    statuses: dict[str, Status] = {
+        f"{TEST_BPF}/{name}": "OK" if word == "PASS" else "FAIL"
+        for name, word in MODULE_TEST.findall(output)
+    }
+    suite = Suite(TEST_BPF, statuses, foreign=True)
+    summary = MODULE_SUMMARY.search(output)
+    if not summary:
+        return _unfinished(suite, output)
+    if (len(suite.having("OK")), len(suite.having("FAIL"))) != tuple(map(int, summary.groups())):
+        return replace(suite, obstacle=f"its lines do not add up to its summary: {summary[0]}")
+    return suite
+
+
+READERS = {TEST_BPF: read_test_bpf, TAILCALLS: read_tailcalls}
+
+
+def read_suites(names: Sequence[str], result: Boot) -> list[Suite]:
+    """A crash belongs to the suite whose output shows it, or else to the last that started."""
+    output = result.stdout.decode(errors="replace")
+    suites: list[Suite] = []
+    crash = result.crash
+    started = [name for name in names if f"{START} {name}\n" in output]
+    for name in names:
+        if name not in started:
+            why = result.problem.partition("\n")[0] or "the guest did not start it"
+            suites.append(Suite(name, obstacle=why, foreign=True))
+            continue
+        text = output.partition(f"{START} {name}\n")[2].partition(f"{END} {name}\n")[0]
+        suite = READERS[name](text)
+        if crash and (name == started[-1] or faults.find(text).fatal):
+            suite, crash = _crashed(suite, crash.what), None
+        suites.append(suite)
+    return suites
+
+
+def _commands(selftests: Selftests) -> dict[str, str]:
+    """For the guest's shell, by suite."""
+    commands = {}
+    if selftests.module:
+        commands[TEST_BPF] = (
+            f"insmod {selftests.module.name} test_suite=test_tail_calls 2> /tmp/insmod; "
+            "dmesg | sed -n '/test_bpf: /,$p'; cat /tmp/insmod"
+        )
+    if selftests.runner:
+        # With -v each subtest's line is printed at once, and so survives a panic.
+        folder = shlex.quote(selftests.runner.name)
+        commands[TAILCALLS] = f"cd {folder} && ./test_progs -v -a {TAILCALLS}"
+    return commands
+
+
+def _job(selftests: Selftests) -> initramfs.Job:
+    # Setting the port's mode waits until it has sent everything.
+    steps = [
+        f"echo {START} {name}; stty raw <&1; ({command}) 2>&1; echo; echo {END} {name}"
+        for name, command in _commands(selftests).items()
+    ]
+    files = [path for path in (selftests.module, selftests.runner) if path]
+    return initramfs.Job(["sh", "-c", "\n".join(steps)], files)
+
+
+def run_all(
+    outcomes: Sequence[matrix.Boots], machine: Machine, folder: Path
+) -> dict[Guest, list[Suite]]:
+    """Nothing is timed or counted here, so the guests run side by side at their full speed."""
+    machine = replace(machine, icount=False, interactive=False, cpu=None)
+    stop = threading.Event()
+
+    def run(before: matrix.Boots) -> list[Suite]:
+        selftests = before.guest.kernel.selftests
+        assert selftests
+        names = list(_commands(selftests))
+        if before.crash:  # or a hang would cost a second timeout
+            suites = [Suite(name, obstacle="the kernel had crashed before") for name in names]
+        else:
+            result = boot(before.guest, _job(selftests), machine, stream=False, stop=stop)
+            suites = read_suites(names, result)
+            log = matrix.save_log(result, folder, "selftests")
+            if exit_status(suites):
+                say(f"the selftests' output on {before.guest.name} is in {log}")
+        if not selftests.runner:
+            suites.append(Suite(TAILCALLS, obstacle=selftests.problem, foreign=True))
+        return suites
+
+    asked = [each for each in outcomes if not each.guest.by_default]
+    say("running the tree's own tail call tests")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        try:
+            return dict(zip((each.guest for each in asked), pool.map(run, asked), strict=True))
+        finally:
+            stop.set()
+            pool.shutdown(cancel_futures=True)
+
+
+def exit_status(suites: Sequence[Suite]) -> int:
+    """Where there is no base to judge them against."""
+    if any(suite.crash or suite.having("FAIL") for suite in suites):
+        return 1
+    return 0 if all(suite.having("OK") and not suite.obstacle for suite in suites) else EXIT_SKIP

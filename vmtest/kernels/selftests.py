@@ -1,0 +1,115 @@
+# SPDX-License-Identifier: GPL-2.0
+"""--selftests: builds a kernel, and its tree's test_progs with only the tailcalls test in it."""
+
+import re
+import shutil
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from vmtest import tools
+from vmtest.errors import VmtestError, say
+from vmtest.kernels import build, cache, kconfig
+from vmtest.kernels.kernel import Kernel, Selftests
+from vmtest.kernels.patches import Patch
+from vmtest.kernels.source import Source
+
+SELFTESTS = "tools/testing/selftests/bpf"
+TEST = "prog_tests/tailcalls.c"
+NEEDED = ("clang", "objcopy", "openssl", "pahole", "rsync")
+
+# What the selftests' Makefile reads, and the bulk in there that it does not.
+PARTS = ("Kbuild", "Makefile", "tools", "scripts", "include", "kernel/bpf", "arch/x86")
+NOT_COPIED = ("/tools/perf", "/include/dt-bindings", "/include/drm", "/include/sound")
+# What a build in place leaves there, made from the code as it was before the patches.
+GENERATED = ("*.skel.h", "*.d", f"/{SELFTESTS}/tools", f"/{SELFTESTS}/test_progs", "tests.h")
+
+# A program is named by its skeleton or by its object file, which was NAME.o before 6.1.
+PROGRAM = re.compile(r'"(\w+)\.(?:skel\.h|bpf\.o|o)"')
+RUNNERS_PROGRAM = "btf_data"  # the runner takes its own BTF from this one
+
+MAKE_VARIABLES = (
+    # Other tests' skeletons, modules and helper programs. Some need a newer clang.
+    "LSKELS=",
+    "LSKELS_EXTRA=",
+    "LSKELS_SIGNED=",
+    "LINKED_SKELS=",
+    "LIBARENA_SKEL=",
+    "LIBARENA_ASAN_SKEL=",
+    "TRUNNER_EXTRA_FILES=config",  # any file that exists: the list cannot be empty
+    # The disassembler would bring libLLVM, of 100 MB, into the guest.
+    "feature-llvm=0",
+    "SKIP_LLVM=1",
+    # bpftool's own BPF programs are not used here, and would need llvm-strip.
+    "feature-clang-bpf-co-re=0",
+    "LLVM_STRIP=true",
+)
+
+
+def _copy_parts(tree: Path, copy: Path) -> None:
+    excluded = [f"--exclude={pattern}" for pattern in (*NOT_COPIED, *GENERATED)]
+    tools.run(["rsync", "--archive", "--relative", *excluded, *PARTS, copy], cwd=tree)
+
+
+def _remove_other_tests(folder: Path) -> None:
+    """The Makefile builds every file in these two folders, which would take many minutes."""
+    programs = {RUNNERS_PROGRAM, *PROGRAM.findall((folder / TEST).read_text(errors="replace"))}
+    for path in (*folder.glob("prog_tests/*.c"), *folder.glob("progs/*.c")):
+        is_needed = path.parent.name == "progs" and path.stem in programs
+        if not is_needed and not path.name.startswith("tailcall"):
+            path.unlink()
+
+
+def _build_runner(
+    source: Source, extra: kconfig.Config, patches: Sequence[Patch], kernel: Kernel
+) -> Path:
+    """Always from nothing, so that no object of another tree's tests can get into it."""
+    built = kernel.image.parent
+    compiler = tools.run(["clang", "--version"])
+    name = f"{built.name}-{cache.digest(MAKE_VARIABLES, compiler)}"
+
+    def fill(entry: Path) -> None:
+        say(f"building the selftests of {kernel.release} {kernel.origin.removeprefix('built ')}")
+        copy = entry / "tree"
+        with build.open_workspace(source, extra) as workspace:
+            workspace.check_out(source, patches)
+            _copy_parts(workspace.tree, copy)
+        log = workspace.path / f"{name}.log"
+        log.write_text("")
+        folder = copy / SELFTESTS
+        _remove_other_tests(folder)
+        arguments = [*MAKE_VARIABLES, f"VMLINUX_BTF={built / build.BTF}", "test_progs"]
+        build.run_make(folder, arguments, log, top=copy)
+        # The test opens some of its programs' objects at run time.
+        for path in (folder / "test_progs", *folder.glob("*.o")):
+            if path.name == "test_progs" or (folder / f"progs/{_stem(path)}.c").exists():
+                shutil.copy(path, entry)
+        shutil.rmtree(copy)
+
+    return cache.entry("selftests", name, fill)
+
+
+def _stem(path: Path) -> str:
+    return path.name.removesuffix(".o").removesuffix(".bpf")
+
+
+def build_with_selftests(
+    source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()
+) -> Kernel:
+    """The kernel is good without the runner, so a runner that does not build is no error."""
+    if not source.read(f"{SELFTESTS}/{TEST}"):
+        raise VmtestError(f"--selftests needs {SELFTESTS}/{TEST}, which {source.origin} lacks.")
+    for tool in NEEDED:
+        tools.require(tool)
+    extra = kconfig.load(kconfig.FRAGMENTS / "selftests.config") | extra | build.TESTS_CONFIG
+    kernel = build.build(source, extra, patches)
+    module: Path | None = kernel.image.with_name(build.TEST_MODULE)
+    if "test_suite" not in source.read("lib/test_bpf.c"):
+        say("this tree's lib/test_bpf.c has no tail call tests that run alone, and is left out")
+        module = None
+    try:
+        selftests = Selftests(module, _build_runner(source, extra, patches, kernel))
+    except build.BuildError as error:
+        say(str(error))
+        selftests = Selftests(module, None, f"it does not build: {error.first_error}")
+    return replace(kernel, selftests=selftests)
