@@ -152,6 +152,8 @@ int main(int argc, char **argv)
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	options__parse(argc, argv);
 	libbpf_set_print(print_libbpf);
+	if (options.snapshot)
+		return snapshot__write(options.snapshot, options.programs);
 
 	tests = select_tests(&nr_selected);
 	if (options.list || options.count)

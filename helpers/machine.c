@@ -182,6 +182,22 @@ static void describe_files(struct json *json, const char *key, const char *patte
 	json__close(json, '}');
 }
 
+static bool loads_nothing;
+
+void machine__load_nothing(void)
+{
+	loads_nothing = true;
+}
+
+static bool keeps_bpf_stats(void)
+{
+	char buf[FACT_LEN];
+
+	if (loads_nothing)
+		return !strcmp(read_fact("/proc/sys/kernel/bpf_stats_enabled", "", buf), "1");
+	return machine__probe_bpf() > 0;
+}
+
 void machine__describe(struct json *json)
 {
 	char buf[FACT_LEN];
@@ -197,8 +213,8 @@ void machine__describe(struct json *json)
 	json__string(json, "cpu_model", cpu_model(buf));
 	json__string(json, "hypervisor", machine__hypervisor());
 	json__string(json, "clock", clock_names[machine__clock()]);
-	json__bool(json, "bpf_stats", machine__probe_bpf() > 0);
-	json__bool(json, "perfmon", feature__has(FEATURE_PERFMON));
+	json__bool(json, "bpf_stats", keeps_bpf_stats());
+	json__bool(json, "perfmon", loads_nothing || feature__has(FEATURE_PERFMON));
 	describe_files(json, "mitigations", "/sys/devices/system/cpu/vulnerabilities/*");
 	describe_files(json, "sysctls",
 		       "/proc/sys/{net/core/bpf_jit_*,kernel/{kptr_restrict,bpf_*}}");

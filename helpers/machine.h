@@ -28,6 +28,9 @@ bool machine__is_disposable(void);
  */
 int machine__probe_bpf(void);
 
+/* From now on, machine__describe() loads no program: it reads a sysctl, and assumes CAP_PERFMON. */
+void machine__load_nothing(void);
+
 /* Write the facts that shape a result, as members of an open object. */
 void machine__describe(struct json *json);
 

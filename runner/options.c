@@ -24,6 +24,7 @@ enum {
 	OPT_PROG_TYPE,
 	OPT_RESULTS,
 	OPT_SEED,
+	OPT_SNAPSHOT,
 	OPT_IGNORED
 };
 
@@ -70,6 +71,9 @@ static const struct argp_option option_table[] = {
 	{ "probe", OPT_PROBE, "kprobe|fentry", 0,
 	  "How tailcall_traffic times veth_poll (default: the first that works)" },
 	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
+	{ "snapshot", OPT_SNAPSHOT, "FILE", 0,
+	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids "
+	  "or pins follow, or all that make tail calls" },
 	{ .doc = "In a guest of vmtest.sh:" },
 	{ "fuzz", OPT_FUZZ, "N", 0, "How many graphs tailcall_fuzz generates" },
 	{ "seed", OPT_SEED, "S", 0, "The first graph's seed; the next has S + 1 (default: 1)" },
@@ -174,8 +178,16 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPT_PRINT_JUMP:
 		options.print_jump = true;
 		break;
+	case OPT_SNAPSHOT:
+		options.snapshot = arg;
+		options.programs = state->argv + state->argc;
+		break;
 	case ARGP_KEY_ARG:
-		errx(EXIT_SETUP, "unexpected argument '%s'; to select a test, use -t", arg);
+		if (!options.snapshot)
+			errx(EXIT_SETUP, "unexpected argument '%s'; to select a test, use -t", arg);
+		options.programs = state->argv + state->next - 1;
+		state->next = state->argc;
+		break;
 	case ARGP_KEY_END:
 		check_settings();
 		break;

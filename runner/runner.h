@@ -19,7 +19,8 @@ struct options {
 	int verbosity;
 	int workers;
 	bool list, count, print_jump, no_error_summary;
-	const char *json;
+	const char *json, *snapshot;
+	char **programs; /* for the snapshot; ends in NULL */
 };
 
 struct subtest {
@@ -60,6 +61,9 @@ void report__subtest_line(const struct test *test, const struct subtest *subtest
 void report__outcomes(const struct test *test); /* in the results */
 void report__test(const struct test *test);
 int report__totals(const struct test *tests, int summary_fd, FILE *json); /* the exit status */
+
+/* snapshot.c */
+int snapshot__write(const char *path, char **selectors); /* the exit status */
 
 /* output.c */
 int output__scratch_file(void);
