@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from tailcost.audit.kinds import Kind, Severity
 from tailcost.project import VERSION
 
 MAX_BUDGET = 3600
@@ -18,6 +19,7 @@ RESULTS is a file from test_progs --results or vmtest.sh, or a folder of them.
 
 examples:
   tailcost show --summary results
+  tailcost audit prog.bpf.o
   tailcost compare before.jsonl after.jsonl
   tailcost report -o report.html results
 
@@ -41,6 +43,19 @@ examples:
   tailcost compare --pps 754M --calls 4 old/ new/
 
 exit status: 1 if any row says slower.""",
+    "audit": f"""\
+A results file is audited if it holds a snapshot, and gives prices if it holds figures.
+
+examples:
+  tailcost audit --fail-on indirect prog.bpf.o
+  tailcost audit prog.bpf.o results
+  tailcost audit --dot prog.bpf.o | dot -Tsvg > graph.svg
+  sudo tailcost audit --loaded
+
+kinds: {", ".join(list(Kind)[:6])},
+{", ".join(list(Kind)[6:])}; or any warning.
+
+exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.""",
     "report": """\
 examples:
   tailcost report -o report.html results""",
@@ -93,6 +108,16 @@ class CompareOptions(Options):
 
 
 @dataclass(frozen=True)
+class AuditOptions(Options):
+    inputs: list[str]
+    loaded: bool
+    fail_on: list[str]
+    csv: bool
+    json: bool
+    dot: bool
+
+
+@dataclass(frozen=True)
 class ReportOptions(Options):
     results: list[Path]
     output: Path
@@ -103,6 +128,7 @@ OPTIONS: dict[str, type[Options]] = {
     "jit": JitOptions,
     "replay": ReplayOptions,
     "compare": CompareOptions,
+    "audit": AuditOptions,
     "report": ReportOptions,
 }
 
@@ -139,6 +165,26 @@ def rate(text: str) -> float:
     return value
 
 
+def kinds(text: str) -> list[str]:
+    names = [name.strip().lower() for name in text.split(",")]
+    if unknown := [name for name in names if name not in (*Kind, *Severity)]:
+        known = ", ".join((*Kind, *Severity))
+        raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {known}")
+    return names
+
+
+def _add_audit_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("inputs", nargs="*", metavar="FILE", help="a BPF object, or results")
+    add("--loaded", action="store_true", help="audit this kernel's programs: by name, id or pin")
+    text = "exit with 1 on these findings too"
+    add("--fail-on", type=kinds, action="extend", default=[], metavar="KIND,...", help=text)
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--csv", action="store_true", help="print the sites as CSV")
+    add("--json", action="store_true", help="print everything as JSON")
+    add("--dot", action="store_true", help="print the graph for Graphviz")
+
+
 def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     for name in ("show", "replay", "report"):
         commands[name].add_argument("results", type=Path, nargs="+", metavar="RESULTS")
@@ -169,6 +215,7 @@ def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     add("--pps", type=rate, metavar="N", help="show the change in CPU cores at this packet rate")
     add("--calls", type=count, metavar="K", help="tail calls a packet, for --pps (default: 4)")
 
+    _add_audit_options(commands["audit"])
     commands["report"].add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
 
 
@@ -190,13 +237,21 @@ def parse(argv: list[str]) -> Options:
             "jit": "show the x86-64 code of a hop, or how it differs in B",
             "replay": "time the captured code on this CPU, in a sandbox",
             "compare": "say whether B is faster or slower than A",
+            "audit": "say what the tail calls in your own programs do",
             "report": "write one HTML page with plots",
         }.items()
     }
     for each in (parser, *commands.values()):
         each.add_argument("--version", action="version", version=f"tailcost {VERSION}")
     _add_options(commands)
-    args = parser.parse_args(argv)
+    if argv[:1] == ["audit"]:  # whose files may stand on both sides of an option
+        args = commands["audit"].parse_intermixed_args(
+            argv[1:], argparse.Namespace(command="audit")
+        )
+        if not args.inputs and not args.loaded:
+            commands["audit"].error("name a file, or give --loaded")
+    else:
+        args = parser.parse_args(argv)
     if args.command == "compare" and args.calls and not args.pps:
         commands["compare"].error("--calls needs --pps")
     return OPTIONS[args.command](**vars(args))

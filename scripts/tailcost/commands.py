@@ -7,6 +7,8 @@ from typing import Any
 
 from tailcost import compare, jit, output, replay, results, show, summary
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
+from tailcost.audit import audits
+from tailcost.audit import command as audit
 from tailcost.compare import sampling, tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
 from tailcost.results import subject
@@ -99,8 +101,8 @@ def compare_command(options: CompareOptions) -> int:
 def report_command(options: ReportOptions) -> int:
     from tailcost import report  # only this command needs Plotly
 
-    subjects = _subjects(*options.results)
-    report.write(subjects, options.output)
+    audited, subjects = audits.beside_results(options.results)
+    report.write(subjects, options.output, audited)
     size = f", {options.output.stat().st_size / 1e6:.1f} MB" if options.output.is_file() else ""
     warn(f"wrote {options.output}{size}, on {len(subjects)} kernels or set-ups.")
     return 0
@@ -111,5 +113,6 @@ COMMANDS: dict[str, Callable[[Any], int]] = {
     "jit": jit_command,
     "replay": replay_command,
     "compare": compare_command,
+    "audit": audit.run,
     "report": report_command,
 }

@@ -26,6 +26,7 @@ class Site:
     map: str = ""
     keys: tuple[int, ...] = ()  # empty if they are not known
     why: str = ""
+    destination: int | None = None  # of a direct jump in machine code; 0 if its slot is empty
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Emitted:
 
     jump: str
     insns: Sequence[Insn]
+
+    @property
+    def destination(self) -> int | None:
+        if self.jump != "direct":
+            return None
+        return [insn for insn in self.insns if insn.mnemonic != "int3"][-1].target or 0
 
 
 def _jump(insns: Sequence[Insn], function: Function, graph: Graph) -> str | None:
@@ -91,11 +98,12 @@ def of_program(program: Program, graph: Graph) -> Iterator[Site]:
     """The JIT keeps the order of the instructions, so the n-th call is the n-th jump."""
     for function in program.functions:
         offsets = _offsets(function)
-        jumps = [each.jump for each in emitted(function, graph)]
+        jumps = emitted(function, graph) if offsets else []
         if len(jumps) != len(offsets):
-            jumps = ["interpreted" if graph.jump == "interpreted" else "unknown"] * len(offsets)
-        for offset, jump in zip(offsets, jumps, strict=True):
-            yield Site(program.name, function.name, offset, jump)
+            unread = Emitted("interpreted" if graph.jump == "interpreted" else "unknown", ())
+            jumps = [unread] * len(offsets)
+        for offset, each in zip(offsets, jumps, strict=True):
+            yield Site(program.name, function.name, offset, each.jump, destination=each.destination)
 
 
 def of_graph(graph: Graph) -> list[Site]:

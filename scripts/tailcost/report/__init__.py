@@ -10,10 +10,11 @@ from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from tailcost import results
+from tailcost.audit.audits import Audit, is_object
 from tailcost.errors import TailcostError, printable
 from tailcost.files import write_atomically
 from tailcost.project import VERSION
-from tailcost.report import cost, diffs, experiments, overview
+from tailcost.report import audits, cost, diffs, experiments, overview
 from tailcost.results.subject import Subject
 
 
@@ -25,9 +26,13 @@ def _as_text(value: object) -> object:
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def render(subjects: Sequence[Subject]) -> str:
+def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
     subjects = sorted(subjects, key=_in_version_order)
-    sections = [*cost.sections(subjects), *experiments.sections(subjects)]
+    sections = [
+        *audits.sections(audited),
+        *cost.sections(subjects),
+        *experiments.sections(subjects),
+    ]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -48,7 +53,9 @@ def render(subjects: Sequence[Subject]) -> str:
     )
 
 
-def write(subjects: Sequence[Subject], path: Path) -> None:
+def write(subjects: Sequence[Subject], path: Path, audited: Sequence[Audit] = ()) -> None:
+    if is_object(path):
+        raise TailcostError(f"{path} is an object file. Give -o another name.")
     if results.is_results_file(path):
         raise TailcostError(f"{path} is one of the results files. Give -o another name.")
-    write_atomically(path, render(subjects).encode(errors="replace"))
+    write_atomically(path, render(subjects, audited).encode(errors="replace"))

@@ -1,0 +1,168 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Audits as CSV, JSON and DOT. docs/audit.md describes the fields, which are stable."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from tailcost import output
+from tailcost.audit import calls, paths
+from tailcost.audit.audits import Audit
+from tailcost.audit.calls import Call, Slot
+from tailcost.audit.findings import Finding, abridged
+from tailcost.audit.unit import Unit
+from tailcost.errors import printable
+from tailcost.results.graph import SourceLine
+
+JSON_FORMAT = 1
+COLUMNS = (
+    *("object", "program", "function", "line", "map", "keys", "jump", "why", "targets"),
+    *("file", "offset", "slots", "remedy", "estimate_ns"),
+)
+
+
+def _source(line: SourceLine | None) -> dict[str, Any]:
+    known = line if line and line.line else None
+    return {"file": known and known.file, "line": known and known.line}
+
+
+def _slot(unit: Unit, slot: Slot) -> dict[str, Any]:
+    program = None if slot.program is None else unit.program_name(slot.program)
+    return {
+        "map": unit.map_name(slot.array),
+        "key": slot.key,
+        "state": slot.state,
+        "program": program,
+    }
+
+
+def _site(audit: Audit, call: Call) -> dict[str, Any]:
+    site, unit = call.site, audit.unit
+    return {
+        "program": site.program,
+        "function": site.function,
+        "offset": site.offset,
+        **_source(call.line),
+        "map": site.map,
+        "keys": list(site.keys),
+        "jump": site.jump,
+        "why": site.why,
+        "remedy": call.verdict.cause.value,
+        "targets": list(map(unit.program_name, call.targets)),
+        "slots": [_slot(unit, slot) for slot in call.slots],
+        "estimate_ns": audit.estimate(call),
+    }
+
+
+def _row(audit: Audit, call: Call) -> list[output.Cell]:
+    slots = [f"{'any' if slot.key is None else slot.key}:{slot.state}" for slot in call.slots]
+    fields: dict[str, Any] = _site(audit, call) | {"object": audit.unit.name, "slots": slots}
+    cells = (fields[column] for column in COLUMNS)
+    return [" ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in cells]
+
+
+def print_csv(audits: Sequence[Audit]) -> None:
+    output.write_csv([COLUMNS])
+    output.write_csv(_row(audit, call) for audit in audits for call in audit.calls)
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    place = finding.place
+    return {
+        "severity": finding.severity,
+        "kind": finding.kind,
+        "program": place.program,
+        "function": place.function,
+        "offset": place.offset,
+        **_source(place.line),
+        "text": finding.text,
+        "remedy": finding.remedy,
+    }
+
+
+def _audit(audit: Audit) -> dict[str, Any]:
+    unit, shape = audit.unit, audit.paths
+
+    def named(programs: Sequence[int]) -> list[str]:
+        return list(map(unit.program_name, programs))
+
+    return {
+        "object": unit.name,
+        "kernel": audit.kernel,
+        "programs": [
+            {"name": program.name, "type": program.prog_type or None, "id": program.id or None}
+            for program in unit.graph.programs
+        ],
+        "arrays": [
+            {
+                "name": unit.map_name(array.id),
+                "max_entries": unit.maps[array.id].max_entries or None,
+                "filled_by": unit.fillings[array.id].value,
+                "slots": {key: unit.program_name(held) for key, held in array.slots.items()},
+            }
+            for array in unit.graph.arrays
+        ],
+        "sites": [_site(audit, call) for call in audit.calls],
+        "entries": named(shape.entries),
+        "longest_path": {
+            "calls": len(shape.longest),
+            "exact": not shape.is_open and not shape.cycles,
+            "programs": named(paths.programs_on(shape.longest)),
+            "estimate_ns": audit.estimate(*(hop.call for hop in shape.longest)),
+        },
+        "cycles": list(map(named, shape.cycles)),
+        "unreached": named(shape.unreached),
+        "findings": list(map(_finding, audit.findings)),
+        "estimate_basis": audit.prices and audit.prices.basis,
+    }
+
+
+def print_json(audits: Sequence[Audit]) -> None:
+    print(json.dumps({"format": JSON_FORMAT, "audits": list(map(_audit, audits))}, indent=1))
+
+
+def _quoted(text: str) -> str:
+    """Graphviz reads escapes and entities in a label."""
+    escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+    return f'"{escaped}"'
+
+
+def _cluster(audit: Audit, prefix: str) -> Iterator[str]:
+    unit = audit.unit
+    yield f"label={_quoted(unit.name)}"
+    held = {program for array in unit.graph.arrays for program in array.slots.values()}
+    for program in sorted(held | {call.program for call in audit.calls}):
+        style = "bold" if program in audit.paths.entries else "solid"
+        style = "dotted" if program in audit.paths.unreached else style
+        yield f"{prefix}p{program} [label={_quoted(unit.program_name(program))}, style={style}]"
+
+    edges: dict[tuple[str, str, str], dict[int | None, None]] = {}
+    ends: dict[tuple[int, str], str] = {}
+    for call in audit.calls:
+        for slot in call.slots or ([Slot(0, None, calls.UNKNOWN)] if call.is_open else []):
+            head = f"{prefix}p{slot.program}"
+            if slot.program is None:
+                head = ends.setdefault((slot.array, slot.state), f"{prefix}s{len(ends)}")
+            edges.setdefault((f"{prefix}p{call.program}", head, call.site.jump), {})[slot.key] = (
+                None
+            )
+    for (array, state), node in ends.items():
+        label = f"{unit.map_name(array)}: {state}" if array else state
+        yield f"{node} [label={_quoted(label)}, shape=plaintext]"
+    for (tail, head, jump), keys in edges.items():
+        label = abridged(("?" if key is None else key for key in keys), " ")
+        if jump == "direct":
+            yield f"{tail} -> {head} [label={_quoted(label)}]"
+        else:
+            label += f" ({jump})"
+            yield f"{tail} -> {head} [label={_quoted(label)}, style=dashed, color=red]"
+
+
+def print_dot(audits: Sequence[Audit]) -> None:
+    print("digraph tail_calls {\n\trankdir=LR\n\tnode [shape=box]")
+    for number, audit in enumerate(audits):
+        print(f"\tsubgraph cluster_{number} {{")
+        for statement in _cluster(audit, f"o{number}"):
+            print(f"\t\t{statement}")
+        print("\t}")
+    print("}")

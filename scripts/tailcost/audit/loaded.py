@@ -1,0 +1,94 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Loaded programs, from a snapshot that test_progs wrote. The JIT's bytes have the last word."""
+
+import dataclasses
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from tailcost import project, results
+from tailcost.audit import insn as bpf
+from tailcost.audit import verdict
+from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, Body, DamagedError, MapShape
+from tailcost.audit.flow.values import Area, Maps, Pointer
+from tailcost.audit.unit import Filling, Unit
+from tailcost.audit.verdict import Cause, Verdict
+from tailcost.errors import TailcostError
+from tailcost.jit.sites import Site
+from tailcost.results.graph import Graph, Program
+
+SNAPSHOT = "snapshot"  # in place of a test's name
+
+
+def take_snapshot(selectors: Sequence[str]) -> results.Run:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "snapshot.jsonl")
+        command = [str(project.binary("test_progs-static")), f"--snapshot={path}", "--", *selectors]
+        done = subprocess.run(command, capture_output=True, errors="replace", check=False)
+        if done.returncode:
+            raise TailcostError(done.stderr.partition(": ")[2].strip() or "the snapshot failed.")
+        if path.stat().st_size > results.MAX_SIZE:
+            raise TailcostError("too many programs are loaded for one snapshot. Name some.")
+        return results.read_file(path)[0]
+
+
+def _bodies(program: Program) -> list[Body]:
+    """bpf_insn_prepare_dump() gives a map by its id, and a function by its number."""
+    if any(len(function.insns) % (2 * bpf.SIZE) for function in program.functions):
+        raise DamagedError(f"the code of {program.name} ends within an instruction")
+    bodies = [Body(function, is_rewritten=True) for function in program.functions]
+    for body in bodies:
+        numbers = {
+            index: insn.imm
+            for index, insn in body.find(bpf.JMP | bpf.CALL)
+            if insn.src == bpf.PSEUDO_CALL
+        }
+        for index, insn in body.find(bpf.LD_IMM64):
+            if insn.src == bpf.PSEUDO_MAP_FD:
+                body.operands[index] = Maps(frozenset([insn.imm & bpf.U32]))
+            elif insn.src == bpf.PSEUDO_FUNC and index + 1 < len(body):
+                body.operands[index] = Pointer(Area.FUNCTION)
+                numbers[index] = body.insn(index + 1).imm
+            elif insn.src:
+                body.operands[index] = Pointer(Area.DATA, 0, "a global variable")
+        body.callees = {index: bodies[n] for index, n in numbers.items() if 0 < n < len(bodies)}
+    return bodies
+
+
+def read(name: str, graph: Graph) -> Unit:
+    shapes = {
+        array.id: MapShape(array.name, MAP_TYPE_PROG_ARRAY, max_entries=array.max_entries)
+        for array in graph.arrays
+    }
+    bodies = list(map(_bodies, graph.programs))
+    return Unit(name, graph, bodies, shapes, dict.fromkeys(shapes, Filling.KERNEL), is_loaded=True)
+
+
+def _key_of_jump(unit: Unit, array: int, destination: int) -> tuple[int, ...]:
+    """The keys whose program holds that address."""
+    slots = unit.arrays[array].slots if array in unit.arrays else {}
+    mains = {key: unit.graph.programs[program].functions[0] for key, program in slots.items()}
+    return tuple(key for key, main in mains.items() if main.start <= destination < main.end)
+
+
+def reconcile(unit: Unit, found: Verdict, site: Site) -> Verdict:
+    """The analysis only explains the jump that was emitted."""
+    found = dataclasses.replace(found, is_dead=False)
+    why, cause, keys = found.why, found.cause, found.keys
+    if site.jump == verdict.DIRECT:
+        why, cause = "one constant key", Cause.NONE
+        if len(keys) != 1:
+            is_filled = len(found.maps) == 1 and site.destination
+            keys = _key_of_jump(unit, found.maps[0], site.destination or 0) if is_filled else ()
+    elif site.jump == "interpreted":
+        why, cause = "the JIT is off", Cause.NONE
+    elif site.jump == "unknown":
+        why, cause = "its machine code cannot be read here", Cause.NONE
+    elif found.jump == verdict.DIRECT:
+        why = "the key is constant, but the verifier did not know that or was not allowed to use it"
+        # A dump does not say which functions are global, with arguments that are never known.
+        cause = Cause.LOADER if site.function == site.program else Cause.UNKNOWN
+    elif found.jump == verdict.DEPENDS:
+        why, cause = "the verifier did not find one map and one constant key", Cause.UNKNOWN
+    return dataclasses.replace(found, jump=site.jump, why=why, cause=cause, keys=keys)

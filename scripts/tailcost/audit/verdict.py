@@ -1,0 +1,170 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Direct or indirect, and why: record_func_key() and record_func_map() for a site's arrivals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import reduce
+
+from tailcost.audit import insn as bpf
+from tailcost.audit.code import MapShape
+from tailcost.audit.flow import alu, spans, values
+from tailcost.audit.flow.values import Kind, Maps, Origin, Scalar
+from tailcost.audit.flow.walk import Arrival
+
+DIRECT, INDIRECT, DEPENDS = "direct", "indirect", "depends"
+
+
+class Cause(Enum):
+    """Each value is the way out."""
+
+    NONE = ""
+    MERGED = "Give each key its own bpf_tail_call_static(), which clang cannot merge."
+    TWO_MAPS = "Give each map its own bpf_tail_call_static(), or put the programs in one array."
+    RUN_TIME = "If a few keys are hot, test for each and call bpf_tail_call_static() with it."
+    ARGUMENT = "Make the function __always_inline, or make the tail call in its caller."
+    VARIABLE = "If it never changes after loading, declare it const volatile."
+    FORGOTTEN = (
+        "Pass the constant itself, and no variable that is volatile or has its address taken."
+    )
+    PAST_THE_END = "Raise max_entries, or mend the key."
+    LOADER = (
+        "Load it with CAP_BPF and CAP_PERFMON on Linux 5.5 or later, with bpf_jit_harden below 2."
+    )
+    UNKNOWN = "Audit its object file, which says more."
+
+
+_CAUSES = {
+    Kind.ARGUMENT: Cause.ARGUMENT,
+    Kind.VARIABLE: Cause.VARIABLE,
+    Kind.FORGOTTEN: Cause.FORGOTTEN,
+}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    jump: str
+    why: str
+    maps: tuple[int, ...] = ()  # by id; empty if they are unknown
+    keys: tuple[int, ...] = ()  # likewise
+    cause: Cause = Cause.NONE
+    is_final: bool = True  # a wider walk cannot improve it
+    is_dead: bool = False
+    is_spelled_out: bool = False  # each key is a constant in the code
+
+
+UNREACHED = Verdict(DEPENDS, "no path reaches it, so the verifier may remove it", is_dead=True)
+TOO_COMPLEX = Verdict(DEPENDS, "on the verifier: the program is too complex to follow here")
+
+
+def only_path_by_path(direct: Verdict) -> Verdict:
+    """A verifier that joins paths where they meet, as one build of 7.3 does, loses such a key."""
+    why = "on the kernel: direct if its verifier keeps all paths apart, as that of Linux 6.12 does"
+    return replace(direct, jump=DEPENDS, why=why)
+
+
+def _keys(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
+    """The JIT looks at 32 bits of the key, and the verifier at all."""
+    keys: set[int] = set()
+    for arrival in arrivals:
+        if (found := values.possible(alu.truncate(arrival.key, 32))) is None:
+            return ()
+        keys |= found
+    return tuple(sorted(keys)) if len(keys) <= values.MAX_CONSTANTS else ()
+
+
+def _maps(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
+    known = [each.map.ids for each in arrivals if isinstance(each.map, Maps)]
+    return tuple(sorted(frozenset().union(*known))) if len(known) == len(arrivals) else ()
+
+
+def _witnesses(arrivals: Sequence[Arrival]) -> list[Arrival]:
+    """Those that the verifier sees if it sees the site. A setting may guard the whole site."""
+    guards = set.intersection(
+        *({d.edge for d in each.doubts if d.origin.kind is Kind.SETTING} for each in arrivals)
+    )
+    return [a for a in arrivals if not a.blurred and all(d.edge in guards for d in a.doubts)]
+
+
+def _blame(arrivals: Sequence[Arrival]) -> Origin:
+    origins = [each.key.origin for each in arrivals if isinstance(each.key, Scalar)]
+    origins += [doubt.origin for each in arrivals for doubt in each.doubts]
+    telling = [each for each in origins if each != values.PATHS]
+    origin = reduce(values.blamed, telling or [values.PATHS])
+    if origin.kind in (Kind.SETTING, Kind.UNCLEAR):
+        return origin
+    return Origin(Kind.UNCLEAR, f"what the verifier works out about a value that is {origin.text}")
+
+
+def _varying(key: Scalar) -> tuple[str, Cause]:
+    if key.origin.kind in (Kind.UNCLEAR, Kind.SETTING, Kind.CONTEXT, Kind.LOOKUP):
+        return "the key is not a constant", Cause.RUN_TIME
+    return f"the key is {key.origin.text}", _CAUSES.get(key.origin.kind, Cause.RUN_TIME)
+
+
+def _why_indirect(arrivals: Sequence[Arrival], size: int) -> tuple[str, Cause] | None:
+    """None unless it is proved."""
+    witnesses = _witnesses(arrivals)
+    single = {a.map for a in witnesses if isinstance(a.map, Maps) and len(a.map.ids) == 1}
+    if len(single) > 1:
+        return f"paths with {len(single)} different maps share one call", Cause.TWO_MAPS
+    # What holds on every path needs no witness.
+    for group, quantifier in ((arrivals, all), (witnesses, any)):
+        varying = [
+            each.key if isinstance(each.key, Scalar) and spans.several(each.key.open) else None
+            for each in group
+        ]
+        if quantifier(varying):
+            return _varying(next(filter(None, varying)))
+    seen = {first for each in witnesses for first, _, _ in values.as_scalar(each.key).open}
+    if len(seen) > 1:
+        return "paths with different constant keys are merged into one call", Cause.MERGED
+    if size and (past := [key for key in seen if key >= size]):
+        return _past_the_end(past[0], size), Cause.PAST_THE_END
+    if size and all(values.as_scalar(each.key).low >= size for each in arrivals):
+        return f"every key is past the end of an array of {size}", Cause.PAST_THE_END
+    return None
+
+
+def _past_the_end(key: int, size: int) -> str:
+    if key & bpf.U32 < size:
+        return f"the key {key:#x} has bits set above the 32 that select the slot"
+    return f"the key {key & bpf.U32} is past the end of an array of {size}"
+
+
+def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact: bool) -> Verdict:
+    if not arrivals:
+        return UNREACHED
+    maps, keys = _maps(arrivals), _keys(arrivals)
+    sizes = [shapes[each].max_entries if each in shapes else 0 for each in maps]
+    size = sizes[0] if len(maps) == 1 else 0
+    constants = {each.key for each in arrivals if isinstance(each.key, int)}
+    is_spelled_out = all(isinstance(each.key, int) for each in arrivals)
+
+    def verdict(jump: str, why: str, cause: Cause = Cause.NONE, *, is_final: bool) -> Verdict:
+        spelled_out = is_spelled_out or cause in (Cause.MERGED, Cause.FORGOTTEN)
+        return Verdict(jump, why, maps, keys, cause, is_final or is_exact, False, spelled_out)
+
+    if is_spelled_out and len(constants) == 1 and len(maps) == 1:
+        if not size:
+            return verdict(DEPENDS, "on the size that the loader gives the map", is_final=True)
+        if (key := min(constants)) >= size:
+            return verdict(INDIRECT, _past_the_end(key, size), Cause.PAST_THE_END, is_final=True)
+        return verdict(DIRECT, "one constant key", is_final=True)
+    if proof := _why_indirect(arrivals, size):
+        # A join may have let in keys that no path has, or lost track of which there are.
+        seen = {constant & bpf.U32 for constant in constants}
+        is_complete = proof[1] not in (Cause.MERGED, Cause.TWO_MAPS) or seen == set(keys)
+        if len(maps) > 1 and proof[1] is not Cause.TWO_MAPS:
+            proof = f"{proof[0]}, and paths with different maps lead here", proof[1]
+        return verdict(INDIRECT, *proof, is_final=is_complete and bool(maps))
+    if not maps and all(not isinstance(each.map, Maps) for each in arrivals):
+        return verdict(DEPENDS, "on a map that this file does not define", is_final=False)
+    origin = _blame(arrivals)
+    is_setting = all(
+        isinstance(each.key, Scalar) and each.key.origin.kind is Kind.SETTING for each in arrivals
+    )
+    why = f"on {origin.text}"
+    if is_setting and not keys:
+        why += ": direct if the loader leaves one constant key below max_entries"
+    return verdict(DEPENDS, why, is_final=is_setting and not keys)

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Builds BPF objects, audits them, and asks a real kernel what it made of them."""
+
+import json
+from collections import Counter, defaultdict
+
+from support import OUTPUT, ROOT, rows, run, tailcost
+
+SAMPLES = ROOT / "tests/audit"
+STATIC_TEST_PROGS = ROOT / (OUTPUT or "build") / "test_progs-static"
+HEADER = (SAMPLES / "common.h").read_text()
+
+
+def build(path, source, *flags, clang="clang", target="bpfel"):
+    """The source is C text, or a file."""
+    if isinstance(source, str):
+        path.with_suffix(".c").write_text(source)
+        source = path.with_suffix(".c")
+    headers = "/usr/include/" + run("gcc", "-print-multiarch").stdout.strip()
+    run(
+        clang,
+        "-g",
+        "-O2",
+        f"--target={target}",
+        "-idirafter",
+        headers,
+        *flags,
+        "-c",
+        source,
+        "-o",
+        path,
+    )
+    return path
+
+
+def build_hold(folder):
+    libraries = run("pkg-config", "--static", "--libs", "libbpf", "libelf", "zlib").stdout.split()
+    run("gcc", "-D_GNU_SOURCE", "-static", SAMPLES / "hold.c", *libraries, "-o", folder / "hold")
+    return folder / "hold"
+
+
+def audit(*arguments, status=0):
+    """The first audit in the JSON output."""
+    return json.loads(tailcost("audit", "--json", *arguments, status=status).stdout)["audits"][0]
+
+
+def sites(*arguments):
+    done = tailcost("audit", "--csv", *arguments, status=None)
+    assert done.returncode in (0, 1), done.stderr
+    return rows(done.stdout)
+
+
+def kinds(result):
+    return {(finding["severity"], finding["kind"]) for finding in result["findings"]}
+
+
+def snapshot(hold, path):
+    """Loads the programs on this machine. It never runs them."""
+    run(hold, path, STATIC_TEST_PROGS, "--snapshot", path.with_suffix(".jsonl"))
+    return path.with_suffix(".jsonl")
+
+
+def tally(predicted, emitted):
+    """How many sites got each verdict and each jump, and those where the two disagree."""
+    jumps, claims = defaultdict(list), defaultdict(list)
+    for table, found in ((jumps, emitted), (claims, predicted)):
+        for row in found:
+            table[row["program"], row["function"]].append(row)
+    counts, wrong = Counter(), []
+    for place, own in claims.items():
+        if not jumps[place]:
+            counts.update((row["jump"], "removed") for row in own)
+            continue
+        for claim, truth in zip(own, jumps[place], strict=True):
+            assert truth["jump"] not in ("unknown", "interpreted"), truth
+            jump = "direct" if truth["jump"] == "direct" else "indirect"
+            counts[claim["jump"], jump] += 1
+            if claim["jump"] not in (jump, "depends"):
+                wrong.append((*place, claim["jump"], claim["why"], claim["keys"]))
+    return counts, wrong

@@ -1,0 +1,149 @@
+# SPDX-License-Identifier: GPL-2.0
+"""What tailcost audit says of a file, against what real kernels make of it. Nothing is run."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+import audit_programs
+import audits
+from support import records, rows, run, tailcost, vmtest
+
+SITES = audits.SAMPLES / "sites.c"
+
+
+@pytest.fixture(scope="module")
+def hold(tmp_path_factory):
+    return audits.build_hold(tmp_path_factory.mktemp("hold"))
+
+
+@pytest.fixture(scope="module")
+def chain(tmp_path_factory):
+    source = f"""{audits.HEADER}
+        int a_name_of_over_15_characters(void *), second(void *);
+        PROG_ARRAY(jumps, 4) = {{ .values = {{ [1] = second }} }};
+        const volatile __u32 configured = 1;
+        HOP("tc", a_name_of_over_15_characters, jumps, configured)
+        HOP("tc", second, jumps, 2)
+    """
+    return audits.build(tmp_path_factory.mktemp("chain") / "chain.o", source)
+
+
+def snapshot_in_guest(hold, path, kernel):
+    """The file comes back as the guest's output."""
+    script = f"./hold {path.name} test_progs --snapshot /tmp/out && cat /tmp/out"
+    text = vmtest("-k", kernel, "--copy", hold, "--copy", path, "--", "sh", "-c", script).stdout
+    kept = "".join(f"{line}\n" for line in text.splitlines() if line.startswith('{"type"'))
+    path.with_suffix(".jsonl").write_text(kept)
+    return path.with_suffix(".jsonl")
+
+
+def check_generated(path, snapshot):
+    counts, wrong = audits.tally(audits.sites(path), audits.sites(snapshot))
+    print(counts)
+    assert not wrong
+    assert min(counts["direct", "direct"], counts["indirect", "indirect"]) > counts.total() / 6
+
+
+def check_samples(hold, path):
+    counts, wrong = audits.tally(audits.sites(path), audits.sites(audits.snapshot(hold, path)))
+    assert not wrong
+    assert counts["direct", "direct"] + counts["indirect", "indirect"] > 0.95 * counts.total()
+
+
+def test_generated_programs(hold, tmp_path):
+    path = audits.build(tmp_path / "made.o", audit_programs.source(range(1000)))
+    check_generated(path, audits.snapshot(hold, path))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kernel", ["v6.12", "v7.3"])
+def test_generated_programs_in_a_guest(hold, tmp_path, kernel):
+    path = audits.build(tmp_path / "made.o", audit_programs.source(range(1000, 2000)))
+    check_generated(path, snapshot_in_guest(hold, path, kernel))
+
+
+@pytest.mark.parametrize("cpu", ["v1", "v3"])
+def test_c_samples(hold, tmp_path, cpu):
+    check_samples(hold, audits.build(tmp_path / "sites.o", SITES, f"-mcpu={cpu}"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("pick", "cpu"), [(min, "v2"), (max, "v4")])
+def test_c_samples_by_other_compilers(hold, tmp_path, pick, cpu):
+    offered = run("apt-cache", "pkgnames", "clang-").stdout
+    clang = f"clang-{pick(map(int, re.findall(r'(?m)^clang-([0-9]+)$', offered)))}"
+    assert shutil.which(clang), f"install the package {clang}"
+    check_samples(hold, audits.build(tmp_path / "sites.o", SITES, f"-mcpu={cpu}", clang=clang))
+
+
+@pytest.mark.parametrize("size", [224, 240, 248, 256])
+def test_the_stack_rule_is_the_verifiers(hold, tmp_path, size):
+    source = f"""{audits.HEADER}
+        PROG_ARRAY(jumps, 1);
+        static __noinline int below(void *ctx) {{ bpf_tail_call(ctx, &jumps, 0); return 0; }}
+        SEC("tc") int entry(void *ctx)
+        {{
+            volatile __u64 buffer[{size // 8}];
+            asm volatile("" :: "r"(buffer));
+            buffer[0] = 1;
+            return below(ctx) + buffer[0];
+        }}
+    """
+    path = audits.build(tmp_path / "stack.o", source)
+    loading = run(hold, path, "true", status=None)
+    is_refused = "call stack of previous frames" in loading.stderr
+    assert is_refused == (size > 240), loading.stderr
+    result = audits.audit(path, status=int(is_refused))
+    assert (("error", "stack") in audits.kinds(result)) == is_refused
+    assert ("warning", "subprograms") in audits.kinds(result)
+
+
+@pytest.mark.parametrize("section", ["xdp", "xdp.frags", "tc"])
+def test_incompatible_programs_are_the_kernels(hold, tmp_path, section):
+    source = f"""{audits.HEADER}
+        LEAF("{section}", leaf)
+        PROG_ARRAY(jumps, 1) = {{ .values = {{ leaf }} }};
+        HOP("xdp", entry, jumps, 0)
+    """
+    path = audits.build(tmp_path / "mixed.o", source)
+    is_refused = run(hold, path, "true", status=None).returncode != 0
+    assert is_refused == (section != "xdp")
+    result = audits.audit(path, status=int(is_refused))
+    assert audits.kinds(result) == ({("error", "incompatible")} if is_refused else set())
+
+
+@pytest.mark.parametrize("selector", ['"$@"', "a_name_of_over_15_characters", ""])
+def test_loaded_programs(hold, chain, selector):
+    script = f"./tailcost audit --csv --loaded {selector}"
+    found = {row["program"]: row for row in rows(run(hold, chain, "sh", "-c", script, "sh").stdout)}
+    first = found["a_name_of_over_15_characters"]
+    assert (first["jump"], first["keys"], first["targets"]) == ("direct", "1", "second")
+    assert found["second"]["slots"] == "2:empty"
+
+
+def test_a_pin(chain, tmp_path):
+    script = f"""mount -t bpf none {tmp_path} &&
+        PATH=$PATH:/usr/sbin bpftool prog loadall {chain} {tmp_path} pinmaps {tmp_path} &&
+        ./tailcost audit --csv --loaded {tmp_path}/second &&
+        ! ./tailcost audit --loaded {tmp_path}/jumps"""
+    done = run("unshare", "--mount", "sh", "-c", script)
+    assert [row["program"] for row in rows(done.stdout)] == ["second"]
+    assert "not of a program" in done.stderr
+
+
+def test_a_snapshot_gets_the_prices_of_its_jumps(hold, chain, host):
+    snapshot = audits.snapshot(hold, chain)
+    assert records(snapshot, "graph", test="snapshot")
+    result = audits.audit(snapshot, host.results)
+    assert result["kernel"] == os.uname().release
+    assert audits.kinds(result) == {("warning", "empty-slot")}
+    assert result["longest_path"]["estimate_ns"] == result["sites"][0]["estimate_ns"] > 0
+
+
+def test_what_loaded_cannot_read():
+    assert "no loaded program is named" in tailcost("audit", "--loaded", "nil_", status=2).stderr
+    dropped = ("setpriv", "--bounding-set=-sys_admin", "--inh-caps=-sys_admin")
+    assert "CAP_SYS_ADMIN" in run(*dropped, "./tailcost", "audit", "--loaded", status=2).stderr
