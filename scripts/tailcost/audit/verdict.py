@@ -88,7 +88,8 @@ def _witnesses(arrivals: Sequence[Arrival]) -> list[Arrival]:
 
 def _blame(arrivals: Sequence[Arrival]) -> Origin:
     origins = [each.key.origin for each in arrivals if isinstance(each.key, Scalar)]
-    origins += [doubt.origin for each in arrivals for doubt in each.doubts]
+    if all(each == values.PATHS for each in origins):
+        origins += [doubt.origin for each in arrivals for doubt in each.doubts]
     telling = [each for each in origins if each != values.PATHS]
     origin = reduce(values.blamed, telling or [values.PATHS])
     if origin.kind in (Kind.SETTING, Kind.UNCLEAR):
