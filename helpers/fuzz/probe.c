@@ -311,7 +311,8 @@ static void note_absent_features(const struct fuzz_kernel *kernel)
 	if (!kernel->traits[HAS_PRIVATE_STACKS])
 		snprintf(names + len, sizeof(names) - len, ", private stacks");
 	if (names[0])
-		summary__line("  Not in this kernel, so not covered: %s.", names + strlen(", "));
+		summary__note(FUZZ_TEST, "Not in this kernel, so not covered: %s.",
+			      names + strlen(", "));
 }
 
 bool fuzz__probe(struct fuzz_kernel *kernel)
