@@ -44,13 +44,14 @@ SKELS := $(BPF_OBJS:$(OUTPUT)/progs/%.bpf.o=$(OUTPUT)/%.skel.h)
 REPLAY_SRCS := $(wildcard scripts/replay/*.c) helpers/reference.c helpers/sampler.c helpers/stats.c
 REPLAY_OBJS := $(REPLAY_SRCS:%.c=$(OUTPUT)/%.o)
 
-.PHONY: all static tools clean FORCE
+.PHONY: all static examples tools clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY: $(BPF_OBJS)
 .SUFFIXES:
 
 all: $(TEST_PROGS)
 static: $(OUTPUT)/test_progs-static
+examples: $(patsubst %.c,$(OUTPUT)/%.bpf.o,$(wildcard examples/*/*.c))
 tools: static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay
 
 # Replace the target with a command's output only if that differs, so that it keeps its age.

@@ -89,22 +89,28 @@ static void describe_omission(const struct capture *capture, enum omission why, 
 		      numbers, tally->count > CAPTURE_NAMED ? ", ..." : "");
 }
 
-void capture__describe(const struct capture *capture, const char *test, const char *label)
+void capture__describe_omissions(const struct capture *capture, const char *test)
 {
-	const __be16 ipv4 = htons(ETH_P_IP);
-	size_t i, others = 0;
 	enum omission why;
 
-	summary__note(test, "%s: %zu of the %lu packets in %s are %s.", label, capture->nr_frames,
-		      capture->nr_packets, capture->name,
-		      machine__clock() == CLOCK_KIND_REAL ? "timed, one run at a time" :
-							    "run; timing them takes KVM");
 	if (capture->reframed)
 		summary__note(test,
 			      "  The link is %s, so each is behind a made-up Ethernet header.",
 			      capture->link_type);
 	for (why = 0; why < NR_OMISSIONS; why++)
 		describe_omission(capture, why, test);
+}
+
+void capture__describe(const struct capture *capture, const char *test, const char *label)
+{
+	const __be16 ipv4 = htons(ETH_P_IP);
+	size_t i, others = 0;
+
+	summary__note(test, "%s: %zu of the %lu packets in %s are %s.", label, capture->nr_frames,
+		      capture->nr_packets, capture->name,
+		      machine__clock() == CLOCK_KIND_REAL ? "timed, one run at a time" :
+							    "run; timing them takes KVM");
+	capture__describe_omissions(capture, test);
 	for (i = 0; i < capture->nr_frames; i++)
 		others += memcmp(capture->frames[i].bytes + 2L * ETH_ALEN, &ipv4, sizeof(ipv4)) !=
 			  0;

@@ -49,5 +49,6 @@ int capture__keep_passing(struct capture *capture, int prog_fd);
 
 /* Say what is timed, and what is not. */
 void capture__describe(const struct capture *capture, const char *test, const char *label);
+void capture__describe_omissions(const struct capture *capture, const char *test);
 
 #endif /* __TAILCOST_CAPTURE_H */

@@ -47,7 +47,7 @@ static bool stack_fits(const struct bpf_program *prog, int size)
  * verifier means to give a tail caller the largest frame, but then overwrites that
  * with its real depth, so 6.12 and 7.3 panic. Only the smallest frame is sure to fit.
  */
-static bool safe_to_call(const struct bpf_program *prog)
+bool chain__is_safe_target(const struct bpf_program *prog)
 {
 	struct bpf_prog_info info = {};
 	__u32 len = sizeof(info);
@@ -61,7 +61,7 @@ int chain__set_slot(const struct bpf_map *slots, __u32 slot, const struct bpf_pr
 {
 	int fd = bpf_program__fd(prog);
 
-	if (fd >= 0 && !safe_to_call(prog))
+	if (fd >= 0 && !chain__is_safe_target(prog))
 		return -EUNSAFE;
 	return bpf_map__update_elem(slots, &slot, sizeof(slot), &fd, sizeof(fd), BPF_ANY);
 }

@@ -31,6 +31,8 @@ static inline int chain__fd(const struct chain *chain, unsigned int position)
 #define EUNSAFE EHWPOISON /* which bpf() never returns */
 int chain__set_slot(const struct bpf_map *slots, __u32 slot, const struct bpf_program *prog);
 
+bool chain__is_safe_target(const struct bpf_program *prog);
+
 /* Put each program but the first in the slot of its own number. */
 int chain__link(const struct chain *chain, const struct bpf_map *slots);
 

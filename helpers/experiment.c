@@ -82,6 +82,12 @@ static void write_entry(const struct entry *entry, struct json *json)
 	json__bool(json, "makes_no_call", entry->makes_no_call);
 	json__number(json, "program", entry->program);
 	json__number(json, "result", entry->result);
+	if (entry->cut.given) {
+		json__open(json, "cut", '[');
+		json__number(json, NULL, entry->cut.at);
+		json__number(json, NULL, entry->cut.by);
+		json__close(json, ']');
+	}
 	json__close(json, '}');
 }
 
@@ -107,6 +113,7 @@ void experiment__write_graph(const struct experiment *e, const struct graph *gra
 	json__string(json, "prog_type", e->xdp ? "xdp" : "tc");
 	graph__write(graph, json);
 	json__hex(json, "packet", e->packet.bytes, e->packet.len);
+	json__bool(json, "fresh_packet", e->fresh_packet);
 	context__write(e->xdp, json);
 	json__open(json, "entries", '[');
 	for (i = 0; i < e->nr_entries; i++)

@@ -9,6 +9,12 @@
 #define MAX_ENTRIES 64
 #define MAX_DELTAS 64
 
+/* For one entry, a program of the graph takes the place of another. */
+struct cut {
+	bool given;
+	__u32 at, by;
+};
+
 /* A way into the graph, to be timed. */
 struct entry {
 	struct case_id id;
@@ -18,6 +24,7 @@ struct entry {
 	unsigned int weight; /* as in struct prog_run */
 	int fd;		     /* for load() to set */
 	__u32 program;	     /* its index in the graph; experiment__start() sets it */
+	struct cut cut;	     /* only replay applies this */
 };
 
 /* A headline figure that follows from two entries, load by load: (a - b) / divisor. */
@@ -36,6 +43,7 @@ struct experiment {
 	struct case_id id; /* the variant and the key, which tell it from the test's other graphs */
 	bool xdp;
 	struct packet packet;
+	bool fresh_packet; /* replay is to put the packet and the context back before each run */
 	struct entry entries[MAX_ENTRIES];
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;

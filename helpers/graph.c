@@ -8,7 +8,7 @@
 #include "thunks.h"
 
 /* The id comes second in the information on both a program and a map. */
-static __u32 id_of(int fd)
+__u32 graph__id_of(int fd)
 {
 	__u32 type_and_id[2] = {}, len = sizeof(type_and_id);
 
@@ -27,7 +27,7 @@ static int index_of(const struct graph *g, __u32 id)
 
 int graph__add(struct graph *g, int prog_fd)
 {
-	int err, index = index_of(g, id_of(prog_fd));
+	int err, index = index_of(g, graph__id_of(prog_fd));
 	struct program *programs;
 
 	if (index >= 0)
@@ -51,7 +51,8 @@ static int add_by_id(struct graph *g, __u32 id)
 		return index;
 	if (g->obj)
 		bpf_object__for_each_program(prog, g->obj)
-			if (bpf_program__autoload(prog) && id_of(bpf_program__fd(prog)) == id)
+			if (bpf_program__autoload(prog) &&
+			    graph__id_of(bpf_program__fd(prog)) == id)
 				return graph__add(g, bpf_program__fd(prog));
 	fd = bpf_prog_get_fd_by_id(id);
 	if (fd < 0)
@@ -135,7 +136,7 @@ static int add_map_by_id(struct graph *g, __u32 id)
 		if (g->maps[i].info.id == id)
 			return 0;
 	if (g->obj)
-		bpf_object__for_each_map(map, g->obj) if (id_of(bpf_map__fd(map)) ==
+		bpf_object__for_each_map(map, g->obj) if (graph__id_of(bpf_map__fd(map)) ==
 							  id) return add_map(g, bpf_map__fd(map));
 	fd = bpf_map_get_fd_by_id(id);
 	if (fd < 0)

@@ -34,6 +34,9 @@ struct graph {
 	bool with_values; /* keep what the array maps hold, as replay needs */
 };
 
+/* The kernel's id of a program or a map, or 0. */
+__u32 graph__id_of(int fd);
+
 /* Add a program, unless the graph has it. Returns its index or a negative errno. */
 int graph__add(struct graph *graph, int prog_fd);
 

@@ -4,6 +4,9 @@
  * before 5.15, spectre_v2=off leaves the retpolines in and reports "Vulnerable".
  * The sequences are those of emit_indirect_jump() in arch/x86/net/bpf_jit_comp.c.
  */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <string.h>
 
 #include "jump.h"
@@ -16,7 +19,8 @@
 static const struct {
 	const char *name;
 	const char *how_to_boot;
-} jumps[NR_JUMPS + 1] = {
+} jumps[] = {
+	[JUMP_MIXED] = { "mixed", NULL },
 	[JUMP_UNKNOWN] = { "unknown", NULL },
 	[JUMP_DIRECT] = { "direct", "-k v6.12" },
 	[JUMP_RETPOLINE] = { "retpoline", "-k v6.12 --retpoline on" },
@@ -123,14 +127,11 @@ static bool enters_a_program(const struct graph *graph, const struct jit_image *
 }
 
 /* Direct, retpoline and ITS sites all end in a jmp rel32. Only the target differs. */
-static enum jump classify(const struct graph *graph, const struct jit_image *hop)
+static enum jump indirect_jump(const struct jit_image *hop)
 {
 	enum jump jump = JUMP_UNKNOWN;
 	const struct thunk *thunk;
 	__u32 at;
-
-	if (enters_a_program(graph, hop))
-		return JUMP_DIRECT;
 
 	for (at = 0; at < hop->len; at += is_kernel_pointer(hop, at) ? MOVABS_LEN : 1) {
 		thunk = thunks__find(jmp_target(hop, at));
@@ -148,13 +149,43 @@ static enum jump classify(const struct graph *graph, const struct jit_image *hop
 	return jump;
 }
 
-static struct jump_site classify_all(const struct graph *graph)
+/* Only a site that is not direct reads a slot: mov ptrs(%rsi,%rdx,8), into rax or rcx. */
+static bool reads_a_slot(const struct jit_image *hop)
+{
+	return memmem(hop->code, hop->len, "\x8b\x8c\xd6", 3) ||
+	       memmem(hop->code, hop->len, "\x8b\x84\xd6", 3);
+}
+
+/* A direct site whose slot is empty has a nop for its jump. The prologue's is in the first bytes. */
+static bool has_a_nop_past_its_prologue(const struct jit_image *hop)
+{
+	static const __u8 nop5[] = { 0x0f, 0x1f, 0x44, 0x00, 0x00 };
+	const __u32 skipped = 12;
+
+	return hop->len > skipped &&
+	       memmem(hop->code + skipped, hop->len - skipped, nop5, sizeof(nop5));
+}
+
+static enum jump classify(const struct graph *graph, const struct jit_image *hop)
+{
+	enum jump indirect = indirect_jump(hop);
+
+	if (enters_a_program(graph, hop))
+		return reads_a_slot(hop) && indirect != JUMP_UNKNOWN ? JUMP_MIXED : JUMP_DIRECT;
+	if ((indirect == JUMP_UNKNOWN || indirect == JUMP_PLAIN) && !reads_a_slot(hop) &&
+	    has_a_nop_past_its_prologue(hop))
+		return JUMP_DIRECT;
+	return indirect;
+}
+
+static struct jump_site classify_all(const struct graph *graph, const struct program *first,
+				     const struct program *end)
 {
 	enum jump common = JUMP_NONE, jump;
 	const struct program *p;
 	__u32 i;
 
-	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+	for (p = first; p < end; p++) {
 		for (i = 0; i < p->nr_functions; i++) {
 			if (!program__makes_tail_call(p, &p->functions[i]))
 				continue;
@@ -164,20 +195,19 @@ static struct jump_site classify_all(const struct graph *graph)
 			jump = classify(graph, &p->functions[i].image);
 			if (jump == JUMP_UNKNOWN)
 				return unknown("the JIT's output holds no jump of a known shape");
-			if (common != JUMP_NONE && jump != common)
-				return unknown("the tail calls of one graph make different jumps");
-			common = jump;
+			common = common == JUMP_NONE || common == jump ? jump : JUMP_MIXED;
 		}
 	}
 	return (struct jump_site){ .jump = common };
 }
 
-struct jump_site jump__of_graph(const struct graph *graph)
+static struct jump_site jump_of(const struct graph *graph, const struct program *first,
+				const struct program *end)
 {
 	bool uses_maps = false, compiled = false, withheld = false;
 	const struct program *p;
 
-	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+	for (p = first; p < end; p++) {
 		uses_maps |= p->nr_maps > 0;
 		compiled |= p->functions[0].image.len > 0;
 		withheld |= p->functions[0].image.len && !p->functions[0].image.code;
@@ -190,5 +220,15 @@ struct jump_site jump__of_graph(const struct graph *graph)
 		};
 	if (!compiled)
 		return (struct jump_site){ .jump = JUMP_INTERPRETED };
-	return classify_all(graph);
+	return classify_all(graph, first, end);
+}
+
+struct jump_site jump__of_graph(const struct graph *graph)
+{
+	return jump_of(graph, graph->programs, graph->programs + graph->nr_programs);
+}
+
+struct jump_site jump__of_program(const struct graph *graph, const struct program *program)
+{
+	return jump_of(graph, program, program + 1);
 }

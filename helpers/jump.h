@@ -15,6 +15,7 @@ enum jump {
 	JUMP_INTERPRETED,
 	NR_JUMPS,
 	JUMP_NONE = NR_JUMPS, /* there is no tail call */
+	JUMP_MIXED,	      /* its tail calls make different jumps */
 };
 
 struct jump_site {
@@ -29,6 +30,7 @@ const char *jump__how_to_boot(enum jump jump);
 
 /* The jump that every function with a tail call makes. */
 struct jump_site jump__of_graph(const struct graph *graph);
+struct jump_site jump__of_program(const struct graph *graph, const struct program *program);
 
 /* Whether any of the graph's code jumps to this address. */
 bool jump__reaches(const struct graph *graph, __u64 addr);

@@ -174,6 +174,11 @@ static int time_unattached_xdp(const struct prog_run *run, double *cost)
 	return -EAGAIN;
 }
 
+int prog_run__single(const struct prog_run *run, double *ns)
+{
+	return time_by_duration(run, 1, ns);
+}
+
 int prog_run__batch(const struct prog_run *run, double *cost)
 {
 	if (machine__clock() != CLOCK_KIND_REAL)

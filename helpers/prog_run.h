@@ -23,6 +23,9 @@ long prog_run__once(int fd, const struct packet *packet);
 /* Run it repeat times, untimed. -EAGAIN if another task had the CPU in between. */
 int prog_run__repeat(const struct prog_run *run, int repeat);
 
+/* The kernel's time of one run, which includes a clock read. A wrong return value is -EBADMSG. */
+int prog_run__single(const struct prog_run *run, double *ns);
+
 /* Time one batch, as a sampler's batch(). A wrong return value is -EBADMSG, and is logged. */
 int prog_run__batch(const struct prog_run *run, double *cost);
 

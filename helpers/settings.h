@@ -15,6 +15,13 @@
 #define SETTING_SEED "TAILCOST_SEED"
 #define SETTING_SELECTION "TAILCOST_SELECTION" /* the subtest patterns of -t and -a */
 
+/* For tailcall_object. Each but the entry holds its option's arguments, one a line. */
+#define SETTING_ENTRY "TAILCOST_ENTRY"
+#define SETTING_OBJECT "TAILCOST_OBJECT"
+#define SETTING_PUT "TAILCOST_PUT"
+#define SETTING_SET "TAILCOST_SET"
+#define SETTING_SLOT "TAILCOST_SLOT"
+
 struct settings {
 	double budget; /* seconds of sampling for each timed test */
 	bool xdp;      /* tailcall_cost uses XDP programs and not tc */

@@ -23,7 +23,7 @@ void summary__redirect(int fd)
 
 void summary__line(const char *format, ...)
 {
-	char line[512];
+	char line[5120];
 	va_list args;
 
 	va_start(args, format);
@@ -54,7 +54,7 @@ void summary__introduce(void)
 void summary__note(const char *test, const char *format, ...)
 {
 	struct record record;
-	char text[400];
+	char text[5000];
 	va_list args;
 
 	va_start(args, format);

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include "helpers/settings.h"
 #include "pcap.h"
@@ -16,15 +17,20 @@
 enum {
 	OPT_BUDGET = 256,
 	OPT_COUNTERS,
+	OPT_ENTRY,
 	OPT_FUZZ,
 	OPT_NO_ERROR_SUMMARY,
+	OPT_OBJECT,
 	OPT_PACKETS,
 	OPT_PRINT_JUMP,
 	OPT_PROBE,
 	OPT_PROG_TYPE,
+	OPT_PUT,
 	OPT_RESULTS,
 	OPT_SEED,
 	OPT_SNAPSHOT,
+	OPT_SET,
+	OPT_SLOT,
 	OPT_IGNORED
 };
 
@@ -64,7 +70,7 @@ static const struct argp_option option_table[] = {
 	{ "budget", OPT_BUDGET, "SECONDS", 0, "Sampling time for each timed test (default: 7)" },
 	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0, "Program type of tailcall_cost (default: tc)" },
 	{ "packets", OPT_PACKETS, "FILE", 0,
-	  "Also time tailcall_cost_merged on a pcap or pcapng capture" },
+	  "Run tailcall_cost_merged and tailcall_object on a pcap or pcapng capture" },
 	{ "counters", OPT_COUNTERS, "EVENTS", 0,
 	  "What tailcall_counters counts: any of cycles, instructions, branch-misses "
 	  "(the default) and task-clock" },
@@ -74,6 +80,15 @@ static const struct argp_option option_table[] = {
 	{ "snapshot", OPT_SNAPSHOT, "FILE", 0,
 	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids "
 	  "or pins follow, or all that make tail calls" },
+	{ .doc = "Your own programs, for tailcall_object:" },
+	{ "object", OPT_OBJECT, "FILE.o", 0,
+	  "An XDP or tc object; a second one is compared with the first" },
+	{ "entry", OPT_ENTRY, "PROGRAM", 0,
+	  "Where a run starts (default: the program in no slot)" },
+	{ "slot", OPT_SLOT, "MAP:KEY=PROGRAM", 0, "Put a program in a prog array" },
+	{ "set", OPT_SET, "NAME=VALUE", 0,
+	  "Set a global variable to a number, an IP address or hex:BYTES" },
+	{ "put", OPT_PUT, "MAP:KEY=VALUE", 0, "Put an entry in any other map" },
 	{ .doc = "In a guest of vmtest.sh:" },
 	{ "fuzz", OPT_FUZZ, "N", 0, "How many graphs tailcall_fuzz generates" },
 	{ "seed", OPT_SEED, "S", 0, "The first graph's seed; the next has S + 1 (default: 1)" },
@@ -107,6 +122,35 @@ static int parse_verbosity(const char *arg)
 	if (arg[strspn(arg, "v")] || strlen(arg) >= MAX_VERBOSITY)
 		errx(EXIT_SETUP, "the verbose options are -v, -vv and -vvv, not -v%s", arg);
 	return 1 + (int)strlen(arg);
+}
+
+/* The argument must have the punctuation of its form, in that order. */
+static int add_line(const char *setting, const char *arg, const char *form)
+{
+	const char *before = getenv(setting), *mark = form, *rest = arg;
+	char *lines;
+	int error;
+
+	while (rest && (mark = strpbrk(mark, ":=")))
+		rest = strchr(rest, *mark++);
+	if (!rest || !*arg || strchr(arg, '\n'))
+		errx(EXIT_SETUP, "'%s' is not of the form %s", arg, form);
+	if (asprintf(&lines, "%s%s%s", before ?: "", before ? "\n" : "", arg) < 0)
+		return ENOMEM;
+	error = setenv(setting, lines, 1);
+	free(lines);
+	return error;
+}
+
+static int add_object(const char *path)
+{
+	const char *before = getenv(SETTING_OBJECT);
+
+	if (before && strchr(before, '\n'))
+		errx(EXIT_SETUP, "--object takes one object, or two to compare");
+	if (access(path, R_OK))
+		err(EXIT_SETUP, "cannot read %s", path);
+	return add_line(SETTING_OBJECT, path, "FILE.o");
 }
 
 static void check_settings(void)
@@ -164,6 +208,16 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return setenv(SETTING_FUZZ, arg, 1);
 	case OPT_SEED:
 		return setenv(SETTING_SEED, arg, 1);
+	case OPT_OBJECT:
+		return add_object(arg);
+	case OPT_ENTRY:
+		return setenv(SETTING_ENTRY, arg, 1);
+	case OPT_SLOT:
+		return add_line(SETTING_SLOT, arg, "MAP:KEY=PROGRAM");
+	case OPT_SET:
+		return add_line(SETTING_SET, arg, "NAME=VALUE");
+	case OPT_PUT:
+		return add_line(SETTING_PUT, arg, "MAP:KEY=VALUE");
 	case OPT_PACKETS:
 		if (packets)
 			errx(EXIT_SETUP, "--packets takes one capture; mergecap joins several");
@@ -214,14 +268,23 @@ static void export_selection(void)
 	free(text);
 }
 
-/* Figures from the built-in packet must not pass for the capture's. */
-static void export_packets(void)
+static bool may_be_selected(const char *test)
 {
-	const struct selection *selection = &options.selection;
+	return options.selection.tests.given || selection__has_test(&options.selection, 0, test);
+}
 
-	if (!selection->tests.given && !selection__has_test(selection, 0, "tailcall_cost_merged"))
+/* Figures of the built-in programs or packet must not pass for the user's. */
+static void check_inputs_are_used(void)
+{
+	bool has_object = getenv(SETTING_OBJECT);
+
+	if (has_object && !may_be_selected("tailcall_object"))
+		errx(EXIT_SETUP, "--object is for tailcall_object, which is not selected");
+	if (!has_object && (getenv(SETTING_ENTRY) || getenv(SETTING_SLOT) || getenv(SETTING_SET) ||
+			    getenv(SETTING_PUT)))
+		errx(EXIT_SETUP, "--entry, --slot, --set and --put go with --object");
+	if (packets && !has_object && !may_be_selected("tailcall_cost_merged"))
 		errx(EXIT_SETUP, "--packets is for tailcall_cost_merged, which is not selected");
-	pcap__export(packets);
 }
 
 void options__parse(int argc, char **argv)
@@ -232,6 +295,7 @@ void options__parse(int argc, char **argv)
 	if (argp_parse(&argp, argc, argv, 0, NULL, NULL))
 		err(EXIT_SETUP, "cannot parse the arguments");
 	export_selection();
+	check_inputs_are_used();
 	if (packets)
-		export_packets();
+		pcap__export(packets);
 }

@@ -21,6 +21,20 @@ DEFAULT_COMMAND = jobs.command(*jobs.TESTS)
 KVM_BOOTS = 5  # a boot is one sample of a native figure
 
 
+def _with_objects(job: Job, args: Options) -> Job:
+    """Alone, unless a verdict needs the other tests too. Two objects may have one name."""
+    command = list(job.command) if args.patch or args.baseline else ["./test_progs"]
+    command += ["-a", "tailcall_object"]
+    objects = {f"/object{n}/{path.name}": path for n, path in enumerate(args.object, 1)}
+    for path in args.object:
+        if not path.is_file():
+            raise VmtestError(f"cannot read {path}: there is no such file.")
+    given = {"object": objects, "slot": args.slot, "set": args.set, "put": args.put}
+    command += [f"--{option}={value}" for option, values in given.items() for value in values]
+    command += [f"--entry={args.entry}"] if args.entry else []
+    return dataclasses.replace(job, command=command, placed=objects)
+
+
 def _job(args: Options) -> Job:
     if args.shell and not sys.stdin.isatty():
         # Piped input would reach the serial port before the guest listens. Make it a script.
@@ -28,6 +42,8 @@ def _job(args: Options) -> Job:
         return Job(command, args.copy, sys.stdin.buffer.read())
     default = () if args.shell else DEFAULT_COMMAND
     job = Job(args.command or default, args.copy, interactive=args.shell)
+    if args.object:
+        job = _with_objects(job, args)
     return job.with_packets(args.packets) if args.packets else job
 
 

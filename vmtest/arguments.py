@@ -28,6 +28,7 @@ examples:
   vmtest.sh -k v5.10
   vmtest.sh -k v5.10 -k v6.12 --retpoline on,off -o results
   vmtest.sh -k v6.12 -- ./test_progs -t tailcall_limit -v
+  vmtest.sh -k v5.10 -k v6.12 --object mine.bpf.o
   vmtest.sh -k ~/linux --patch series.mbox
   vmtest.sh -k v6.12 --fuzz 10000
   git bisect run vmtest.sh -k . --baseline ~/good
@@ -51,6 +52,11 @@ class Options:
     copy: list[Path]
     packets: Path | None
     selftests: bool
+    object: list[Path]
+    entry: str | None
+    slot: list[str]
+    set: list[str]
+    put: list[str]
     shell: bool
     fuzz: int | None
     seed: int | None
@@ -166,6 +172,13 @@ def _parser() -> argparse.ArgumentParser:
         help="default: the cost, merged, hops and limit tests",
     )
 
+    add = parser.add_argument_group("your own programs, as for test_progs").add_argument
+    add("--object", type=Path, action="append", default=[], metavar="FILE.o", help="one or two")
+    add("--entry", metavar="PROGRAM")
+    add("--slot", action="append", default=[], metavar="MAP:KEY=PROGRAM")
+    add("--set", action="append", default=[], metavar="NAME=VALUE")
+    add("--put", action="append", default=[], metavar="MAP:KEY=VALUE")
+
     add = parser.add_argument_group("results").add_argument
     add("-o", "--output", type=Path, metavar="DIR", help="default: a new folder in the cache")
     add("--baseline", type=Path, metavar="RESULTS", help="exit 1 if slower than these results")
@@ -204,6 +217,12 @@ def parse(argv: list[str]) -> Options:
         parser.error(f"--boots takes a number from 1 to {MAX_BOOTS}")
     if args.packets and args.shell:
         parser.error("--packets does not go with --shell: bring the capture with --copy")
+    if not args.object and (args.entry or args.slot or args.set or args.put):
+        parser.error("--entry, --slot, --set and --put go with --object")
+    if len(args.object) > 2:
+        parser.error("--object takes one object, or two to compare")
+    if args.object and (args.command or args.shell or args.fuzz):
+        parser.error("--object runs its own command; for yours, bring the object with --copy")
     if args.patch and args.baseline:
         parser.error("--patch builds its own baseline, so it does not go with --baseline")
     if args.no_replay and args.baseline:

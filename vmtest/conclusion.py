@@ -10,6 +10,7 @@ from tailcost.compare import decision, sampling
 from tailcost.compare.decision import Decision, State
 from tailcost.errors import TailcostError
 from tailcost.results import subject
+from tailcost.results.records import Failure, Samples
 from tailcost.results.subject import Subject
 from tailcost.suites import Suite
 from vmtest import evidence, letter
@@ -142,9 +143,7 @@ def _print_two(a: Side, b: Side, options: Options) -> None:
 def _survey(sides: Mapping[Guest, Side], options: Options, *, emulated: bool) -> None:
     """Each kernel against the one before it in the same mode, and then the summary."""
     having = {guest: side for guest, side in sides.items() if side.subject and side.subject.graphs}
-    if not having:
-        return
-    if emulated and not options.no_replay:
+    if having and emulated and not options.no_replay:
         _replay_all(list(having.values()))
     for mode in dict.fromkeys(guest.mode for guest in having):
         for a, b in itertools.pairwise(s for guest, s in having.items() if guest.mode == mode):
@@ -154,8 +153,10 @@ def _survey(sides: Mapping[Guest, Side], options: Options, *, emulated: bool) ->
             if len(sides) == 2:
                 _print_two(a, b, options)
     _keep_replays(list(having.values()))
-    output.line()
-    summary.print_summary([side.subject for side in having.values() if side.subject])
+    subjects = [side.subject for side in sides.values() if side.subject]
+    if having or any(run.all(Failure) or run.all(Samples) for s in subjects for run in s.runs):
+        output.line()
+        summary.print_summary(subjects)
 
 
 def draw(

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Gathers what the judge needs from the boots of a kernel and of its base."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +12,7 @@ from tailcost.errors import TailcostError
 from tailcost.jit.diff import first_difference
 from tailcost.replay import Replay
 from tailcost.results import records
-from tailcost.results.case import COST_TEST
+from tailcost.results.case import COST_TEST, OBJECT_TEST
 from tailcost.results.subject import Subject
 from tailcost.suites import COMMAND, Status, Suite
 from vmtest.errors import EXIT_SKIP
@@ -96,9 +97,18 @@ class Match:
     def is_broken(self) -> bool:
         return decision.decide(Evidence(self.suites, same_tree=self.same_tree)).broken
 
+    def refusals(self, *, of_objects: bool) -> list[str]:
+        """Most users' objects call helpers, so that replay cannot time them on any kernel."""
+        titles: dict[str, dict[str, None]] = defaultdict(dict)
+        for replay in self.replays:
+            for name, reason in replay.refused.items():
+                graph = replay.subject.graphs[name]
+                if (graph.test == OBJECT_TEST) == of_objects:
+                    titles[reason][graph.title] = None
+        return [f"{decision.some_of(list(own))} not replayed: {why}" for why, own in titles.items()]
+
     def _not_replayed(self, a: Subject, b: Subject) -> Iterator[str]:
-        if self.replays:
-            yield from dict.fromkeys(t.rstrip(".") for each in self.replays for t in each.refusals)
+        yield from self.refusals(of_objects=False)
         lost = [graph.title for name, graph in a.graphs.items() if name not in b.graphs]
         if lost and self.same_tree:
             yield f"there is no code of {decision.some_of(lost)} to time"

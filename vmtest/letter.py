@@ -10,7 +10,7 @@ from tailcost.compare import Change, Comparison, tables
 from tailcost.compare.decision import Decision, State, some_of
 from tailcost.replay.caveats import BLIND
 from tailcost.results import Run
-from tailcost.results.case import COST_TEST
+from tailcost.results.case import COST_TEST, OBJECT_TEST
 from tailcost.results.records import Failure, Note, Skip
 from tailcost.results.subject import Subject
 from tailcost.suites import Suite
@@ -118,6 +118,7 @@ def _not_checked(matches: Sequence[Match], series: Sequence[Patch]) -> Iterator[
             if outside
             else "time outside the JIT's output"
         )
+    yield from first.refusals(of_objects=True)
     if any(change.caveat == BLIND for change in times):
         yield "indirect jumps under IBRS"
     if len(matches) == 1:
@@ -169,12 +170,12 @@ def print_suites(kernel: str, suites: Sequence[Suite], side: Side) -> None:
 
 
 def print_comparison(comparison: Comparison) -> None:
-    """The counts that did not change would fill a cover letter, so only the bare hop's stay."""
+    """Counts that did not change are left out, but for the bare hop's and the user's own."""
     changes = [
         change
         for change in comparison.changes
         if change.row.source != "insns"
-        or change.row.test == COST_TEST
+        or change.row.test in {COST_TEST, OBJECT_TEST}
         or change.difference.a != change.difference.b
     ]
     tables.print_table(dataclasses.replace(comparison, changes=changes))

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, speed
+from bench import accuracy, objects, speed
 from tailcost.errors import TailcostError
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
             accuracy.precision,
             accuracy.reruns,
             accuracy.verdicts,
+            objects.stages,
         ),
     )
 }

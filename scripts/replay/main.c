@@ -75,6 +75,11 @@ static bool __attribute__((noinline)) run(const struct replay_case *c, unsigned 
 	uint32_t wrong = 0, result = c->entry->result;
 
 	while (repeat--) {
+		if (c->plan->head.fresh) {
+			plan__refresh(c->plan);
+			__builtin_ia32_mfence(); /* or the run would wait for these stores */
+			__builtin_ia32_lfence();
+		}
 		wrong |= prog(ctx) ^ result;
 		/* The kernel's loop is long. In this one, the CPU would overlap two runs. */
 		__builtin_ia32_lfence();

@@ -58,16 +58,17 @@ int plan__read(struct plan *plan, FILE *in)
 	if (!plan->pieces || !plan->relocs || !plan->entries || !plan->addresses)
 		return -EIO;
 
-	/* Packed functions start anywhere in a page, and end anywhere in another. */
-	plan->text_size = plan->size = 2 * PAGE;
+	/* Functions, thunks and data each start a page, and packed functions anywhere in it. */
+	plan->size = (KIND_DATA + 2) * PAGE;
 	for (i = 0; i < plan->head.nr_pieces; i++) {
 		len += plan->pieces[i].len;
 		plan->size += room_for(plan, &plan->pieces[i]);
-		if (plan->pieces[i].kind != KIND_DATA)
-			plan->text_size = plan->size;
 	}
-	plan->size += PAGE;
-	plan->text_size = roundup(plan->text_size, PAGE);
+	for (i = 0; i < 2 && plan->head.fresh; i++) {
+		plan->originals[i] = malloc(plan->pieces[plan->head.context - 1 + i].len + 1);
+		if (!plan->originals[i])
+			return -ENOMEM;
+	}
 	plan->bytes = read_array(len, 1, in);
 	return plan->bytes ? 0 : -EIO;
 }
@@ -83,25 +84,33 @@ static size_t start_of_function(const struct plan *plan, const struct piece *pie
 	return MIN(roundup(HEADER, align) + (below(hole) & ~(align - 1)), size - piece->len);
 }
 
+static size_t start_of(const struct plan *plan, const struct piece *piece, uint8_t *room)
+{
+	switch (piece->kind) {
+	case KIND_FUNCTION:
+		return start_of_function(plan, piece, room);
+	case KIND_THUNK:
+		return piece->place;
+	default:
+		return below(PAGE / piece->place) * piece->place;
+	}
+}
+
 static void choose_addresses(struct plan *plan)
 {
-	size_t next = plan->head.packed ? below(PAGE / CHUNK) * CHUNK : 0, start;
-	const struct piece *piece;
-	uint32_t i;
+	size_t next = plan->head.packed ? below(PAGE / CHUNK) * CHUNK : 0;
+	uint32_t kind, i;
 
-	for (i = 0; i < plan->head.nr_pieces; i++) {
-		piece = &plan->pieces[i];
-		if (piece->kind == KIND_FUNCTION) {
-			start = start_of_function(plan, piece, plan->region + next);
-		} else if (piece->kind == KIND_THUNK) {
-			next = roundup(next, PAGE);
-			start = piece->place;
-		} else {
-			next = MAX(next, plan->text_size);
-			start = below(PAGE / piece->place) * piece->place;
+	for (kind = KIND_FUNCTION; kind <= KIND_DATA; kind++) {
+		plan->text_size = next;
+		for (i = 0; i < plan->head.nr_pieces; i++) {
+			if (plan->pieces[i].kind != kind)
+				continue;
+			plan->addresses[i] = plan->region + next +
+					     start_of(plan, &plan->pieces[i], plan->region + next);
+			next += room_for(plan, &plan->pieces[i]);
 		}
-		plan->addresses[i] = plan->region + next + start;
-		next += room_for(plan, piece);
+		next = roundup(next, PAGE);
 	}
 }
 
@@ -137,7 +146,18 @@ int plan__place(struct plan *plan)
 	}
 	for (i = 0; i < plan->head.nr_relocs; i++)
 		apply(plan, &plan->relocs[i]);
+	for (i = 0; i < 2 && plan->head.fresh; i++)
+		memcpy(plan->originals[i], plan->addresses[plan->head.context - 1 + i],
+		       plan->pieces[plan->head.context - 1 + i].len);
 	return mprotect(plan->region, plan->text_size, PROT_READ | PROT_EXEC) ? -errno : 0;
+}
+
+void plan__refresh(const struct plan *plan)
+{
+	uint32_t i, piece = plan->head.context - 1;
+
+	for (i = 0; i < 2; i++, piece++)
+		memcpy(plan->addresses[piece], plan->originals[i], plan->pieces[piece].len);
 }
 
 void plan__remove(struct plan *plan)

@@ -39,21 +39,24 @@ struct plan {
 		uint32_t packed; /* functions share pages */
 		uint32_t align;
 		uint32_t context; /* the piece that a run gets as its argument */
+		uint32_t fresh; /* it and the piece before it, the packet, are reset for each run */
 		uint32_t nr_pieces, nr_relocs, nr_entries;
 	} head;
-	struct piece *pieces; /* code first, then data */
+	struct piece *pieces;
 	struct reloc *relocs;
 	struct entry *entries;
 	uint8_t *bytes;
 
 	size_t text_size, size;
 	uint8_t *region;
-	uint8_t **addresses; /* of each piece */
+	uint8_t **addresses;   /* of each piece */
+	uint8_t *originals[2]; /* of the packet and the context, if they are to be fresh */
 };
 
 /* These return 0 or a negative errno. */
 int plan__read(struct plan *plan, FILE *in);
 int plan__place(struct plan *plan);
+void plan__refresh(const struct plan *plan);
 void plan__remove(struct plan *plan);
 
 #endif /* __TAILCOST_REPLAY_PLAN_H */

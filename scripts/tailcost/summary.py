@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tailcost import output, stats
+from tailcost import output, stages, stats
 from tailcost.results import figures, steadiness
 from tailcost.results.case import COST_TEST, KEYS, PER_CALL, PER_CALL_4
 from tailcost.results.figures import Figure
@@ -144,6 +144,7 @@ def remarks(subject: Subject) -> list[str]:
 def print_summary(subjects: Sequence[Subject]) -> bool:
     """False if the runs hold no cost to show."""
     shown = _print_other_hops(subjects)
+    shown |= stages.print_stages(subjects)
     for title, rows in tables(subjects).items():
         output.paragraph(title)
         output.table(HEADINGS, rows)

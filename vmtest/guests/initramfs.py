@@ -4,8 +4,8 @@
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -31,6 +31,7 @@ class Job:
     files: Sequence[Path] = ()
     stdin: bytes = b""
     interactive: bool = False
+    placed: Mapping[str, Path] = field(default_factory=dict)  # more files, by their paths there
 
     @property
     def replaces_suite(self) -> bool:
@@ -109,7 +110,7 @@ def _job_script(guest: Guest, job: Job, shared: Sequence[Path]) -> str:
 
 def pack(guest: Guest, job: Job, scratch: Path) -> Path:
     root, archive = scratch / "root", scratch / "initramfs"
-    files = _files(guest, job)
+    files = _files(guest, job) | {name.lstrip("/"): path for name, path in job.placed.items()}
     shared = _libraries(files)
     files |= {str(path.relative_to("/")): path for path in shared}
 

@@ -37,6 +37,13 @@ def percent(value: float | None) -> str:
     return "?" if value is None else f"{value:+.{int(abs(value) < 100)}f}%"
 
 
+def _is_slight(change: Change) -> bool:
+    """Its interval holds large percentages of next to nothing, and yet it is the same."""
+    reach = max(map(abs, change.difference.interval or (0,)))
+    is_wide = reach > abs(change.difference.a) / 10
+    return change.verdict == "same" and not change.same_code and change.scale > 0 and is_wide
+
+
 def _cells(change: Change, load: Load | None) -> list[str]:
     difference, exact = change.difference, change.row.source == "insns"
     unchanged = difference.a == difference.b if exact else change.verdict == "same"
@@ -55,7 +62,7 @@ def _cells(change: Change, load: Load | None) -> list[str]:
             cells.append("")
         else:
             cells.append(f"{cores:+.2f}" if certain else "~")
-    return [*cells, change.caveat]
+    return [*cells, change.caveat or (f"of {change.scale:.3g}" if _is_slight(change) else "")]
 
 
 def _title(comparison: Comparison, changes: Sequence[Change]) -> str:
@@ -98,6 +105,10 @@ def print_table(comparison: Comparison, load: Load | None = None) -> None:
         output.table(headings, (_cells(change, load) for change in changes), "  ")
     _print_sizes(comparison)
     remarks = list(comparison.remarks)
+    if any(_is_slight(change) for change in comparison.changes):
+        remarks.append(
+            '"of N": too small a part of its run to judge alone, so the threshold is of N.'
+        )
     if load:
         remarks.append(f"cores: at {load.pps:,.0f} packets/s and {load.calls} calls a packet.")
     for text in ["", *remarks] if remarks else []:

@@ -17,7 +17,7 @@ from tailcost.replay.runner import Times
 from tailcost.replay.vet import BrokenError, UnfaithfulError
 from tailcost.results import Run, steadiness
 from tailcost.results.cpu import Cpu
-from tailcost.results.graph import Figured, Graph
+from tailcost.results.graph import Entry, Figured, Graph
 from tailcost.results.records import End, Note, Record, Reference, ReplayFacts, Samples
 from tailcost.results.subject import Subject
 
@@ -69,7 +69,7 @@ class Timed:
                 length=figured.length,
                 metric=figured.metric,
                 prog_type=graph.prog_type,
-                jump=None if getattr(figured, "makes_no_call", False) else graph.jump,
+                jump=None if isinstance(figured, Entry) and figured.makes_no_call else graph.jump,
                 source="replay",
                 unit="ns",
                 resolution=0,
@@ -92,6 +92,7 @@ class Replay:
     refusals: list[str] = field(default_factory=list)
     broken: bool = False
     graphs: dict[str, Timed] = field(default_factory=dict)  # by name; none that was refused
+    refused: dict[str, str] = field(default_factory=dict)  # the reason, by the graph's name
     reference: list[float] = field(default_factory=list)  # the loop's time in each process
     least_reference: float = 0
 
@@ -157,6 +158,7 @@ def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], boo
             runner.try_out(ready)
         except UnfaithfulError as error:
             refused.setdefault(str(error), (error, []))[1].append(graph.title)
+            replay.refused[graph.name] = str(error)
             continue
         replay.graphs[graph.name] = Timed(graph, ready)
         replay.note(remarks)

@@ -2,7 +2,7 @@
 """What the runner places in memory. The encoding mirrors scripts/replay/plan.h."""
 
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -48,12 +48,28 @@ class Plan:
     pieces: list[Piece]
     context: int  # the piece that a run gets as its argument
     entries: list[tuple[int, int]]  # a piece, and the result that proves a run of it
+    fresh: bool = False  # the context and the piece before it, the packet, are reset for each run
+
+    def add_cut(self, entry: int, at: int, by: int) -> None:
+        """Give an entry its own copy of the code and the prog arrays, in which by replaces at."""
+        own = [
+            number
+            for number, piece in enumerate(self.pieces[: self.context])
+            if piece.kind is Kind.FUNCTION or (piece.kind is Kind.DATA and piece.relocs)
+        ]
+        copies = {old: len(self.pieces) + n for n, old in enumerate(own)}
+        targets = copies | {at: copies[by]}
+        for piece in (self.pieces[number] for number in own):
+            relocs = [r._replace(piece=targets.get(r.piece, r.piece)) for r in piece.relocs]
+            self.pieces.append(replace(piece, relocs=relocs))
+        start, result = self.entries[entry]
+        self.entries[entry] = copies[start], result
 
     def __bytes__(self) -> bytes:
         relocs = [(n, *reloc) for n, piece in enumerate(self.pieces) for reloc in piece.relocs]
         counts = len(self.pieces), len(relocs), len(self.entries)
         rows = [
-            (*self.allocator, self.context, *counts),
+            (*self.allocator, self.context, self.fresh, *counts),
             *((p.kind, len(p.code), max(p.size, len(p.code)), p.place) for p in self.pieces),
             *relocs,
             *self.entries,

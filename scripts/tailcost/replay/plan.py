@@ -138,7 +138,9 @@ def _check_shape(graph: Graph) -> None:
         raise UnfaithfulError(why_missing(graph))
     if not graph.has_code or not graph.entries:
         raise BrokenError("some of its programs are missing")
-    if sum(len(function.code) // 2 for function in graph.functions) > MAX_CODE:
+    copies = 1 + sum(bool(entry.cut) for entry in graph.entries)
+    size = sum(len(function.code) // 2 for function in graph.functions)
+    if size > MAX_CODE or copies * size > 8 * MAX_CODE:
         raise UnfaithfulError(f"its code is over {MAX_CODE >> 20} MiB, the limit for replay")
 
 
@@ -164,4 +166,9 @@ def prepare(code: Graph | Capture, allocator: Allocator | None = None) -> tuple[
                 pieces[number].code[at : at + 8] = bytes(8)
 
     entries = [(mains[entry.program], entry.result) for entry in graph.entries]
-    return Plan(allocator or allocator_of([graph]), pieces, data.context(), entries), linker.remarks
+    allocator = allocator or allocator_of([graph])
+    ready = Plan(allocator, pieces, data.context(), entries, graph.fresh_packet)
+    for number, entry in enumerate(graph.entries):
+        if entry.cut:
+            ready.add_cut(number, *(mains[program] for program in entry.cut))
+    return ready, linker.remarks

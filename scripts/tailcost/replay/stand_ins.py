@@ -140,9 +140,10 @@ class StandIns:
         return self.maps[id(target)], offset
 
     def context(self) -> int:
+        """It is the last piece, and the packet the one before."""
         packet = bytes.fromhex(self.graph.packet)
-        buffer = self._add(bytes(HEADROOM) + packet, PAGE_SIZE, PAGE_SIZE, [])
         queue = self._add(b"", 256, 256, [])
+        buffer = self._add(bytes(HEADROOM) + packet, PAGE_SIZE, PAGE_SIZE, [])
         if self.graph.context is None:
             # Format 1's programs read one field that is 0: skb->mark, or xdp->rxq->queue_index.
             words = range(0, 256, 8) if self.graph.prog_type == "xdp" else ()
@@ -155,10 +156,11 @@ class StandIns:
             "rx_queue_index": (queue, 0),
         }
         numbers = {"len": len(packet).to_bytes(4, "little"), "protocol": packet[12:14]}
-        data, relocs = bytearray(CONTEXT_SIZE), []
+        size = max((field.offset + 8 for field in self.graph.context), default=0)
+        data, relocs = bytearray(size), []
         for field in self.graph.context:
             if field.name in addresses:
                 relocs.append(Reloc(field.offset, *addresses[field.name], absolute=True))
             elif number := numbers.get(field.name):
                 data[field.offset : field.offset + len(number)] = number
-        return self._add(bytes(data), 0, 256, relocs)
+        return self._add(bytes(data), CONTEXT_SIZE, 256, relocs)

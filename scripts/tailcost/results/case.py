@@ -4,6 +4,7 @@
 from msgspec import Struct
 
 COST_TEST = "tailcall_cost"
+OBJECT_TEST = "tailcall_object"
 KEYS = ("static", "dynamic")
 PER_CALL, PER_CALL_4 = "per_call", "per_call_4"
 

@@ -89,6 +89,7 @@ class Entry(Figured, frozen=True):
     program: U32
     result: U32  # the return value that proves that a run did its work
     makes_no_call: bool = False
+    cut: tuple[U32, U32] | None = None  # for this entry, a program and the one that replaces it
 
 
 class Delta(Figured, frozen=True):
@@ -116,6 +117,7 @@ class Graph(Record, tag="graph", kw_only=True):
     values: Annotated[list[ValueArray], Meta(max_length=MAX_MAPS)] = []
     thunks: Annotated[list[Code], Meta(max_length=256)] = []
     packet: Hex = ""
+    fresh_packet: bool = False  # runs change the packet or the context, so each gets them anew
     context: Annotated[list[ContextField], Meta(max_length=64)] | None = None  # None: all are 0
     entries: Annotated[list[Entry], Meta(max_length=MAX_CASES)] = []
     deltas: Annotated[list[Delta], Meta(max_length=MAX_CASES)] = []
@@ -125,7 +127,7 @@ class Graph(Record, tag="graph", kw_only=True):
             _check_indices(array.slots.values(), len(self.programs), "a slot names program")
             if max(array.slots, default=-1) >= array.max_entries:
                 raise ValueError(f"a slot lies past the end of an array of {array.max_entries}")
-        programs = (entry.program for entry in self.entries)
+        programs = (n for entry in self.entries for n in (entry.program, *(entry.cut or ())))
         _check_indices(programs, len(self.programs), "an entry names program")
         operands = (index for delta in self.deltas for index in (delta.a, delta.b))
         _check_indices(operands, len(self.entries), "a delta names entry")
