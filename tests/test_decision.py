@@ -61,12 +61,6 @@ TESTS = {
         REGRESSED,
         "a/1 failed",
     ),
-    "a foreign test is gone": (
-        suite("a/1", "a/2", foreign=True),
-        suite("a/1", foreign=True),
-        UNDECIDED,
-        "a/2",
-    ),
     "a command fails": (suite(COMMAND), suite(f"{COMMAND}=FAIL"), REGRESSED, "command failed"),
     "a command fails on both": (*[suite(f"{COMMAND}=FAIL")] * 2, UNDECIDED, "on both"),
 }

@@ -20,7 +20,7 @@ LAYERS = [
     "tailcost.audit",
     "tailcost.report",
     "tailcost.arguments",
-    "tailcost.commands",
+    "tailcost.audit_command tailcost.commands",
     "tailcost.__main__",
     "vmtest.errors vmtest.tools vmtest.scratch vmtest",
     "vmtest.kernels",

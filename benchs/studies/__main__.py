@@ -15,6 +15,7 @@ from tailcost.results import subject
 from vmtest.errors import VmtestError
 
 DEBIAN = ("v5.10", "v6.1", "v6.12", "v7.2", "v7.3")
+ON_THE_HOST = "tailcall_cost_merged,tailcall_dispatch,tailcall_traffic/*/throughput"
 TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
 
 
@@ -25,11 +26,13 @@ def _vmtest(*arguments: str | Path, check: bool = True) -> str:
 
 
 def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
-    """The command and what it prints, whatever the verdict."""
+    """The command and what it prints up to the bare hop's times, whatever the verdict."""
     arguments = ["-k", f"v{series}", "--patch", f"examples/wide-counter-{series}.patch"]
     if not (output := _vmtest(*arguments, "-o", scratch / series, check=False).strip()):
         raise VmtestError(f"the example for {series} gave no output.")
-    return " ".join(["./vmtest.sh", *arguments]), output
+    return " ".join(["./vmtest.sh", *arguments]), output.partition(
+        "\n\ntailcall_cost_merged (xdp): ns"
+    )[0]
 
 
 def main(mark: str, *old_kernels: str) -> None:
@@ -37,8 +40,11 @@ def main(mark: str, *old_kernels: str) -> None:
         scratch = Path(name)
         kernels = [word for spec in (*old_kernels, *DEBIAN) for word in ("-k", spec)]
         _vmtest(*kernels, "--retpoline=on,off", "-o", scratch / "guests")
-        patches = dict(_worked_example(series, scratch) for series in ("5.10", "6.1"))
-        subprocess.run([TEST_PROGS, "--budget=20", "--results", scratch / "host"], check=True)
+        patches = dict([_worked_example("5.10", scratch)])
+        subprocess.run(
+            [TEST_PROGS, "-a", ON_THE_HOST, "--budget=20", "--results", scratch / "host"],
+            check=True,
+        )
 
         guests = subject.group(results.read([scratch / "guests"]))
         (host,) = subject.group(results.read([scratch / "host"]))

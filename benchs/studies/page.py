@@ -10,7 +10,7 @@ import jinja2
 from playwright.sync_api import sync_playwright
 
 from studies import claims, published
-from tailcost import report
+from tailcost import report, summary
 from tailcost.report.panels import cell
 from tailcost.results.figures import ByCase
 from tailcost.results.subject import Subject
@@ -59,7 +59,8 @@ def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], m
         host=Kernel.of(host),
         patches=patches,
         mark=mark,
-        processor=host.facts.generation,
+        hops=("stack", "regs", "typical", "subprog"),
+        steps=summary.steps,
     )
 
 

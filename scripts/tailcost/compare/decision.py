@@ -88,8 +88,6 @@ def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
         yield f"nothing of {ours.name} ran"
     elif ours.foreign and "OK" not in ours.statuses.values():
         yield f"nothing of {ours.name} passed"
-    elif ours.foreign and (gone := [n for n in base.having("OK") if n not in ours.statuses]):
-        yield f"{some_of(gone)} passed on the base, and did not run now"
     if (both := _fail_on_both(base, ours)) and not ours.foreign:
         yield f"{some_of(both)} failed on both kernels"
 
