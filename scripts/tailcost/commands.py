@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tailcost import audit_command as audit
 from tailcost import compare, jit, output, replay, results, show, summary
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
 from tailcost.audit import audits
-from tailcost.audit import command as audit
 from tailcost.compare import sampling, tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
 from tailcost.results import subject
