@@ -4,17 +4,18 @@
 #define _GNU_SOURCE
 #endif
 #include <errno.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <time.h>
 
+#include "pinning.h"
 #include "reference.h"
 #include "sampler.h"
 #include "stats.h"
 
 #define MAX_ATTEMPTS 200
+#define LONGEST_WAIT 1e6 /* ns on one CPU */
 #define MAX_SHARED_ATTEMPTS 20
 
 struct scratch {
@@ -22,6 +23,7 @@ struct scratch {
 	double *batches;    /* plan.rounds for each case */
 	double *references; /* one for each batch of a load */
 	double patience;    /* the ns that may still go on waiting for the core */
+	struct pinning pinning;
 	unsigned int seed;
 };
 
@@ -52,15 +54,23 @@ static void shuffle(size_t *order, size_t n, unsigned int *seed)
 	}
 }
 
+/* One core can be shared for seconds on end, while another is free. */
 static double wait_for_own_core(struct scratch *tmp)
 {
-	unsigned long long start = sampler__now();
-	double reference;
+	double reference = reference__time(), here = 0;
+	unsigned long long start, took;
 
-	do
+	while (reference__is_shared(reference) && tmp->patience > 0) {
+		start = sampler__now();
+		if (here > LONGEST_WAIT) {
+			pinning__move_on(&tmp->pinning);
+			here = 0;
+		}
 		reference = reference__time();
-	while (reference__is_shared(reference) && (double)(sampler__now() - start) < tmp->patience);
-	tmp->patience -= (double)(sampler__now() - start);
+		took = sampler__now() - start;
+		here += (double)took;
+		tmp->patience -= (double)took;
+	}
 	return reference;
 }
 
@@ -139,19 +149,6 @@ static void drop_shared_loads(const struct sampler *s, struct samples *out)
 	out->nr_loads = kept;
 }
 
-/* A move to another CPU would empty the caches and the predictors. */
-static bool pin_to_this_cpu(cpu_set_t *before)
-{
-	int cpu = sched_getcpu();
-	cpu_set_t one;
-
-	if (cpu < 0 || sched_getaffinity(0, sizeof(*before), before))
-		return false;
-	CPU_ZERO(&one);
-	CPU_SET(cpu, &one);
-	return !sched_setaffinity(0, sizeof(one), &one);
-}
-
 static bool wants_more(const struct sampling *plan, size_t nr_loads, unsigned long long start)
 {
 	if (nr_loads >= plan->max_loads)
@@ -169,8 +166,6 @@ int sampler__run(const struct sampler *s, struct samples *out)
 		.patience = s->plan.needs_own_core ? s->plan.budget * 1e9 : 0,
 		.seed = (unsigned int)start,
 	};
-	cpu_set_t cpus;
-	bool pinned;
 	int err = 0;
 
 	*out = (struct samples){
@@ -183,13 +178,12 @@ int sampler__run(const struct sampler *s, struct samples *out)
 	    !out->reference)
 		err = -ENOMEM;
 
-	pinned = pin_to_this_cpu(&cpus);
+	pinning__start(&tmp.pinning);
 	while (!err && wants_more(&s->plan, out->nr_loads, start))
 		err = sample_load(s, &tmp, out);
 	if (!err && s->plan.needs_own_core)
 		drop_shared_loads(s, out);
-	if (pinned)
-		sched_setaffinity(0, sizeof(cpus), &cpus);
+	pinning__end(&tmp.pinning);
 
 	free(tmp.order);
 	free(tmp.batches);
