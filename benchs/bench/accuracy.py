@@ -93,6 +93,9 @@ def fidelity(scratch: Path) -> Iterator[Result]:
         in_kernel = statistics.median(ours for ours, _ in times)
         what = f"{case}, {in_kernel:.2f} ns: replay is {'above' if error > 0 else 'below'} by"
         yield Result(what, abs(error), "%", at_most=10 if case.endswith("per_call") else None)
+        if in_kernel < 2 and case.endswith("per_call"):
+            gap = statistics.median(abs(theirs - ours) for ours, theirs in times)
+            yield Result("  which is", gap, "ns")
 
 
 def precision(scratch: Path) -> Iterator[Result]:

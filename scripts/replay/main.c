@@ -14,6 +14,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "arena.h"
 #include "helpers/reference.h"
 #include "helpers/sampler.h"
 #include "plan.h"
@@ -30,7 +31,16 @@ struct replay_case {
 	const struct entry *entry;
 };
 
+/* The kernel maps packed JIT output in huge pages, and older output in small ones. */
+enum {
+	SMALL_TEXT,
+	HUGE_TEXT,
+	DATA,
+	NR_ARENAS
+};
+
 struct replay {
+	struct arena arenas[NR_ARENAS];
 	struct plan *plans;
 	struct replay_case *cases;
 	size_t nr_plans, nr_cases;
@@ -43,13 +53,18 @@ static void __attribute__((noreturn)) quit(int status, const char *message)
 	_exit(status);
 }
 
+static struct arena *text_of(struct replay *r, const struct plan *plan)
+{
+	return &r->arenas[plan->head.packed ? HUGE_TEXT : SMALL_TEXT];
+}
+
 static void unload(void *ctx)
 {
 	struct replay *r = ctx;
 	size_t i;
 
-	for (i = 0; i < r->nr_plans; i++)
-		plan__remove(&r->plans[i]);
+	for (i = 0; i < NR_ARENAS; i++)
+		arena__unmap(&r->arenas[i]);
 }
 
 /* Any plan may be placed first, or it would always get the same physical pages. */
@@ -60,8 +75,16 @@ static int load(void *ctx)
 	int err = 0;
 
 	r->stack_shift = 16 + (size_t)random() % 4096;
-	for (i = 0; i < r->nr_plans && !err; i++)
-		err = plan__place(&r->plans[(first + i) % r->nr_plans]);
+	for (i = 0; i < NR_ARENAS && !err; i++)
+		err = arena__map(&r->arenas[i]);
+	for (i = 0; i < r->nr_plans && !err; i++) {
+		struct plan *plan = &r->plans[(first + i) % r->nr_plans];
+
+		plan__place(plan, arena__take(text_of(r, plan), plan->text_size),
+			    arena__take(&r->arenas[DATA], plan->data_size));
+	}
+	for (i = 0; i < NR_ARENAS && !err; i++)
+		err = arena__seal(&r->arenas[i]);
 	if (err)
 		unload(r);
 	return err;
@@ -122,7 +145,9 @@ static size_t read_plans(struct replay *r)
 	for (i = 0; i < r->nr_plans; i++) {
 		if (!r->plans || plan__read(&r->plans[i], stdin))
 			quit(EXIT_CANNOT_SET_UP, "the runner could not read its input");
-		size += r->plans[i].size;
+		size += r->plans[i].text_size + r->plans[i].data_size;
+		text_of(r, &r->plans[i])->size += r->plans[i].text_size;
+		r->arenas[DATA].size += r->plans[i].data_size;
 		r->cases = reallocarray(r->cases, r->nr_cases + r->plans[i].head.nr_entries,
 					sizeof(*r->cases));
 		if (!r->cases)
@@ -142,7 +167,8 @@ static void write_doubles(const double *values, size_t n)
 
 int main(int argc, char **argv)
 {
-	struct replay r = {};
+	struct replay r = { .arenas = { [SMALL_TEXT] = { .is_code = true },
+					[HUGE_TEXT] = { .is_code = true, .huge_pages = true } } };
 	struct sampler sampler = { .ctx = &r, .load = load, .batch = time_case, .unload = unload };
 	struct samples samples;
 	size_t idx, size;

@@ -3,15 +3,15 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 #include "plan.h"
 
 #define PAGE 4096UL
-#define CHUNK 64UL  /* BPF_PROG_CHUNK_SIZE */
-#define HEADER 8UL  /* struct bpf_binary_header */
-#define SLACK 128UL /* that bpf_jit_binary_alloc() adds for the random start */
+#define CHUNK 64UL	 /* BPF_PROG_CHUNK_SIZE */
+#define HEADER 8UL	 /* struct bpf_binary_header */
+#define SLACK 128UL	 /* that bpf_jit_binary_alloc() adds for the random start */
+#define THUNK_PAGES 17UL /* a page for each of MAX_THUNKS, and the end of the last */
 #define INT3 0xcc
 
 static size_t below(size_t n)
@@ -28,7 +28,9 @@ static size_t with_guard(size_t size)
 /* The most that a piece takes, wherever in its first page it starts. */
 static size_t room_for(const struct plan *plan, const struct piece *piece)
 {
-	if (piece->kind != KIND_FUNCTION)
+	if (piece->kind == KIND_THUNK)
+		return 0; /* they share THUNK_PAGES */
+	if (piece->kind == KIND_DATA)
 		return with_guard(piece->size + (piece->place == PAGE ? 0 : PAGE));
 	if (plan->head.packed)
 		return roundup(HEADER + piece->len + 16, CHUNK);
@@ -58,12 +60,16 @@ int plan__read(struct plan *plan, FILE *in)
 	if (!plan->pieces || !plan->relocs || !plan->entries || !plan->addresses)
 		return -EIO;
 
-	/* Functions, thunks and data each start a page, and packed functions anywhere in it. */
-	plan->size = (KIND_DATA + 2) * PAGE;
+	/* Packed functions start anywhere in a page. */
+	plan->text_size = PAGE + THUNK_PAGES * PAGE;
 	for (i = 0; i < plan->head.nr_pieces; i++) {
 		len += plan->pieces[i].len;
-		plan->size += room_for(plan, &plan->pieces[i]);
+		if (plan->pieces[i].kind == KIND_DATA)
+			plan->data_size += room_for(plan, &plan->pieces[i]);
+		else
+			plan->text_size += room_for(plan, &plan->pieces[i]);
 	}
+	plan->text_size = roundup(plan->text_size, PAGE);
 	for (i = 0; i < 2 && plan->head.fresh; i++) {
 		plan->originals[i] = malloc(plan->pieces[plan->head.context - 1 + i].len + 1);
 		if (!plan->originals[i])
@@ -90,27 +96,29 @@ static size_t start_of(const struct plan *plan, const struct piece *piece, uint8
 	case KIND_FUNCTION:
 		return start_of_function(plan, piece, room);
 	case KIND_THUNK:
+		memset(room + piece->place / CHUNK * CHUNK, INT3,
+		       2 * CHUNK); /* against speculation */
 		return piece->place;
 	default:
 		return below(PAGE / piece->place) * piece->place;
 	}
 }
 
-static void choose_addresses(struct plan *plan)
+static void choose_addresses(struct plan *plan, uint8_t *text, uint8_t *data)
 {
-	size_t next = plan->head.packed ? below(PAGE / CHUNK) * CHUNK : 0;
-	uint32_t kind, i;
+	size_t start = plan->head.packed ? below(PAGE / CHUNK) * CHUNK : 0;
+	uint8_t *next[] = {
+		[KIND_THUNK] = text,
+		[KIND_FUNCTION] = text + THUNK_PAGES * PAGE + start,
+		[KIND_DATA] = data,
+	};
+	const struct piece *piece;
+	uint32_t i;
 
-	for (kind = KIND_FUNCTION; kind <= KIND_DATA; kind++) {
-		plan->text_size = next;
-		for (i = 0; i < plan->head.nr_pieces; i++) {
-			if (plan->pieces[i].kind != kind)
-				continue;
-			plan->addresses[i] = plan->region + next +
-					     start_of(plan, &plan->pieces[i], plan->region + next);
-			next += room_for(plan, &plan->pieces[i]);
-		}
-		next = roundup(next, PAGE);
+	for (i = 0; i < plan->head.nr_pieces; i++) {
+		piece = &plan->pieces[i];
+		plan->addresses[i] = next[piece->kind] + start_of(plan, piece, next[piece->kind]);
+		next[piece->kind] += room_for(plan, piece);
 	}
 }
 
@@ -126,20 +134,12 @@ static void apply(const struct plan *plan, const struct reloc *reloc)
 		memcpy(at, &distance, sizeof(distance));
 }
 
-int plan__place(struct plan *plan)
+void plan__place(struct plan *plan, uint8_t *text, uint8_t *data)
 {
-	/* Without a hint, the address that was just freed would come back. */
-	uintptr_t hint = (1UL << 44) + below(1UL << 24) * PAGE;
 	const uint8_t *bytes = plan->bytes;
 	uint32_t i;
 
-	plan->region = mmap((void *)hint, plan->size, PROT_READ | PROT_WRITE,
-			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	if (plan->region == MAP_FAILED) {
-		plan->region = NULL;
-		return -errno;
-	}
-	choose_addresses(plan);
+	choose_addresses(plan, text, data);
 	for (i = 0; i < plan->head.nr_pieces; i++) {
 		memcpy(plan->addresses[i], bytes, plan->pieces[i].len);
 		bytes += plan->pieces[i].len;
@@ -149,7 +149,6 @@ int plan__place(struct plan *plan)
 	for (i = 0; i < 2 && plan->head.fresh; i++)
 		memcpy(plan->originals[i], plan->addresses[plan->head.context - 1 + i],
 		       plan->pieces[plan->head.context - 1 + i].len);
-	return mprotect(plan->region, plan->text_size, PROT_READ | PROT_EXEC) ? -errno : 0;
 }
 
 void plan__refresh(const struct plan *plan)
@@ -158,11 +157,4 @@ void plan__refresh(const struct plan *plan)
 
 	for (i = 0; i < 2; i++, piece++)
 		memcpy(plan->addresses[piece], plan->originals[i], plan->pieces[piece].len);
-}
-
-void plan__remove(struct plan *plan)
-{
-	if (plan->region)
-		munmap(plan->region, plan->size);
-	plan->region = NULL;
 }

@@ -18,7 +18,7 @@ struct piece {
 	uint32_t kind;
 	uint32_t len;	/* of the bytes that are given */
 	uint32_t size;	/* in memory; the rest is zero */
-	uint32_t place; /* a thunk's offset in its page, or the alignment of data */
+	uint32_t place; /* a thunk's offset in the thunks' pages, or the alignment of data */
 };
 
 /* An address in one piece that leads into another. */
@@ -47,16 +47,17 @@ struct plan {
 	struct entry *entries;
 	uint8_t *bytes;
 
-	size_t text_size, size;
-	uint8_t *region;
-	uint8_t **addresses;   /* of each piece */
-	uint8_t *originals[2]; /* of the packet and the context, if they are to be fresh */
+	size_t text_size, data_size; /* the room that it needs, in whole pages */
+	uint8_t **addresses;	     /* of each piece */
+	uint8_t *originals[2];	     /* of the packet and the context, if they are to be fresh */
 };
 
-/* These return 0 or a negative errno. */
-int plan__read(struct plan *plan, FILE *in);
-int plan__place(struct plan *plan);
+int plan__read(struct plan *plan, FILE *in); /* 0 or a negative errno */
+
+/* In memory that is writable and zero. */
+void plan__place(struct plan *plan, uint8_t *text, uint8_t *data);
+
+/* Put the packet and the context back as they were placed. */
 void plan__refresh(const struct plan *plan);
-void plan__remove(struct plan *plan);
 
 #endif /* __TAILCOST_REPLAY_PLAN_H */

@@ -28,6 +28,7 @@ static const struct {
 	{ SCMP_SYS(write), 0, STDOUT_FILENO },
 	{ SCMP_SYS(write), 0, STDERR_FILENO },
 	{ SCMP_SYS(mmap), 3, MAP_PRIVATE | MAP_ANONYMOUS },
+	{ SCMP_SYS(madvise), 2, MADV_HUGEPAGE },
 	{ SCMP_SYS(sched_getaffinity), 0, 0 },
 	{ SCMP_SYS(sched_setaffinity), 0, 0 },
 };

@@ -29,7 +29,7 @@ class Piece:
     kind: Kind
     code: bytearray
     size: int = 0  # if more than the bytes given; the rest is zero
-    place: int = 0  # a thunk's offset in its page, or the alignment of data
+    place: int = 0  # a thunk's offset in the thunks' pages, or the alignment of data
     relocs: list[Reloc] = field(default_factory=list)
 
 

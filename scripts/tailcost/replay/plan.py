@@ -54,6 +54,7 @@ class Linker:
         self.codes: list[Code] = []
         self.insns: list[list[Insn]] = []
         self.places: dict[int, tuple[int, int]] = {}  # from an address to a piece and an offset
+        self.pages: dict[int, int] = {}  # thunks that share one in the kernel do so here
         self.remarks: list[str] = []
         self.nr_functions = len(graph.functions)
         for function in graph.functions:
@@ -99,7 +100,9 @@ class Linker:
         """With the branches that leave it resolved, and their kernel distances wiped."""
         code, in_thunk = self.codes[number], number >= self.nr_functions
         piece = Piece(Kind.THUNK if in_thunk else Kind.FUNCTION, bytearray.fromhex(code.code))
-        piece.place = code.start % PAGE_SIZE if in_thunk else 0
+        if in_thunk:
+            page, offset = divmod(code.start, PAGE_SIZE)
+            piece.place = self.pages.setdefault(page, len(self.pages)) * PAGE_SIZE + offset
         inside = range(code.start, code.end)
         for insn in self.insns[number]:
             if insn.target is not None and insn.target not in inside:
