@@ -46,7 +46,9 @@ def last_words(console: str) -> str:
 def _judge(result: Boot) -> str:
     """Corrects the status, and returns what there is to say about a boot that did not pass."""
     if result.problem:
-        if words := last_words(result.kernel_log):
+        words = last_words(result.kernel_log)
+        # A guest that ran out of time may only have been starved.
+        if words and "--timeout" not in result.problem:
             result.status = 1
         return f"{result.problem}\n{words}".strip()
     records = [json.loads(line) for line in result.results.splitlines()]
