@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+"""How often --patch gives the right verdict. MUTANTS=NAME,... in the environment picks some."""
+
+import os
+import re
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.measure import VMTEST, Result
+from bench.mutations import MUTANTS, Mutant
+from tailcost.errors import TailcostError
+from vmtest.kernels.resolve import resolve
+from vmtest.kernels.source import JIT, Source
+
+AIMS = {
+    "broken": "broken mutants that were called broken",
+    "slower": "slower mutants whose row was called slower",
+    "harmless": "harmless mutants that passed",
+}
+
+
+def _chosen() -> list[Mutant]:
+    names = os.environ.get("MUTANTS", "").replace(",", " ").split()
+    if unknown := set(names) - {mutant.name for mutant in MUTANTS}:
+        raise TailcostError(f"no mutant {', '.join(unknown)}. See benchs/bench/mutations.py.")
+    return [mutant for mutant in MUTANTS if mutant.name in names or not names]
+
+
+def _try(mutant: Mutant, scratch: Path) -> subprocess.CompletedProcess[str]:
+    source, patch = resolve(f"build:v{mutant.series}"), scratch / f"{mutant.name}.diff"
+    assert isinstance(source, Source)
+    patch.write_text(mutant.diff(source.read(JIT)))
+    return subprocess.run(
+        [*VMTEST, "-k", source.path, "--patch", patch, "-o", scratch / mutant.name],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+
+
+def _is_right(mutant: Mutant, status: int, output: str) -> bool:
+    """Status 1 for the wrong reason is no catch."""
+    if mutant.kind == "harmless":
+        return status == 0
+    if mutant.kind == "slower":
+        return status == 1 and bool(re.search(rf"(?m)^ *{mutant.row} .* slower", output))
+    return status == 1 and bool(re.search(r"(?m)^(Patched:)? +(FAILED|CRASHED)", output))
+
+
+def mutants(scratch: Path) -> Iterator[Result]:
+    """A wrong verdict is printed whole."""
+    chosen = _chosen()
+    right: Counter[str] = Counter()
+    for mutant in chosen:
+        start = time.monotonic()
+        done = _try(mutant, scratch)
+        is_right = _is_right(mutant, done.returncode, done.stdout)
+        right[mutant.kind] += is_right
+        if not is_right:
+            print(done.stdout or done.stderr, flush=True)
+        remark = f"s, status {done.returncode}: {'right' if is_right else 'WRONG'}"
+        yield Result(f"  {mutant.kind}: {mutant.name}", time.monotonic() - start, remark)
+    for kind, total in Counter(mutant.kind for mutant in chosen).items():
+        yield Result(AIMS[kind], right[kind], f"of {total}", at_least=total)
