@@ -157,9 +157,10 @@ def test_a_released_tree_passes_its_own_tests_and_is_built_once(version, tmp_pat
 
 @pytest.mark.slow
 def test_each_subtest_that_a_patch_breaks_is_named(tmp_path):
-    change = ("0x38, MAX_TAIL_CALL_CNT);", "0x38, MAX_TAIL_CALL_CNT + 1);")
+    change = ("0x38, MAX_TAIL_CALL_CNT);", "0x38, MAX_TAIL_CALL_CNT - 1);")
     (tmp_path / "diff").write_text(kernel_edits.as_diff(resolve("build:v7.3").read(JIT), change))
-    words = with_selftests("v7.3", tmp_path, "--patch", tmp_path / "diff", status=1).words
+    options = ["--patch", tmp_path / "diff", "--", "true"]  # so that only the selftests can fail
+    words = with_selftests("v7.3", tmp_path, *options, status=1).words
     reasons = words.partition("Patch:")[0]
     assert "tailcalls/tailcall_3," in reasons
     assert "test_bpf/Tail call error path, max count reached" in reasons

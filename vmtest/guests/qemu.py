@@ -17,6 +17,7 @@ from vmtest.errors import VmtestError
 
 KVM_CREATE_VM = 0xAE01
 POLL_EVERY = 0.02  # seconds
+TIMED_OUT = "the guest was still running"
 MEMORY = 512  # MiB
 PERFORMANCE_CORES = Path("/sys/devices/cpu_core/cpus")  # only on Intel's hybrid CPUs
 
@@ -148,9 +149,7 @@ class Machine:
                 if stop.is_set():
                     raise StoppedError
                 if qemu.returncode is None and not self.interactive and time.monotonic() > deadline:
-                    raise VmtestError(
-                        f"the guest was still running after {self.timeout:g} s (--timeout)"
-                    )
+                    raise VmtestError(f"{TIMED_OUT} after {self.timeout:g} s (--timeout)")
         if qemu.returncode:
             messages = tools.tail((folder / "qemu").read_text(errors="replace"), 3)
             raise VmtestError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")

@@ -16,7 +16,7 @@ from vmtest.errors import EXIT_SKIP, say
 from vmtest.guests import faults, initramfs, matrix
 from vmtest.guests.boot import Boot, boot
 from vmtest.guests.guest import Guest
-from vmtest.guests.qemu import Machine
+from vmtest.guests.qemu import TIMED_OUT, Machine
 from vmtest.kernels.kernel import Selftests
 
 TAILCALLS, TEST_BPF = "tailcalls", "test_bpf"
@@ -129,8 +129,8 @@ def run_all(
         selftests = before.guest.kernel.selftests
         assert selftests
         names = list(_commands(selftests))
-        if before.crash:  # or a hang would cost a second timeout
-            suites = [Suite(name, obstacle="the kernel had crashed before") for name in names]
+        if before.crash and TIMED_OUT in before.crash.what:  # it would cost a second timeout
+            suites = [Suite(name, obstacle="the kernel had hung before") for name in names]
         else:
             result = boot(before.guest, _job(selftests), machine, stream=False, stop=stop)
             suites = read_suites(names, result)
