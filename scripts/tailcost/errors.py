@@ -17,6 +17,8 @@ class TailcostError(Exception):
 
 def printable(text: str) -> str:
     """Spell out control characters, so that text from a file cannot drive a terminal."""
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 

@@ -73,12 +73,11 @@ def emitted(function: Function, graph: Graph) -> list[Emitted]:
     index = {insn.address: number for number, insn in enumerate(insns)}
     found: dict[int, Emitted] = {}
     for number, (compare, branch) in enumerate(itertools.pairwise(insns)):
+        if compare.immediate not in LIMITS or compare.mnemonic != "cmp":
+            continue
         end = index.get(branch.target or 0, 0)
-        if (
-            compare.mnemonic == "cmp"
-            and compare.immediate in LIMITS
-            and branch.mnemonic in {"ja", "jae"}
-            and (jump := _jump(insns[number + 2 : end], function, graph))
+        if branch.mnemonic in {"ja", "jae"} and (
+            jump := _jump(insns[number + 2 : end], function, graph)
         ):
             found[end] = Emitted(jump, insns[number:end])
     return list(found.values())
