@@ -16,7 +16,7 @@ LAYERS = [
     "tailcost.jit",
     "tailcost.replay",
     "tailcost.compare",
-    "tailcost.show tailcost.stages tailcost.summary",
+    "tailcost.ranking tailcost.show tailcost.stages tailcost.summary",
     "tailcost.audit",
     "tailcost.report",
     "tailcost.arguments",

@@ -1,24 +1,24 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a tail call costs on each kernel, in a few tables."""
+"""What a tail call costs on each kernel, in a few tables and sentences."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tailcost import output, stages, stats
+from tailcost import output, ranking, stages, stats
 from tailcost.results import figures, steadiness
 from tailcost.results.case import COST_TEST, KEYS, PER_CALL, PER_CALL_4
 from tailcost.results.figures import Figure
-from tailcost.results.records import Note
+from tailcost.results.records import Note, Source
 from tailcost.results.subject import Subject, unusual_settings
 
 SUMMARIES = (PER_CALL, PER_CALL_4)
 HEADINGS = ("kernel", "key", "jump", ">insns", *(f">{name}" for name in SUMMARIES), "")
 LEGEND = """\
-insns: instructions per call, counted under QEMU. per_call: ns per call
-over a chain of 33, or of a ruleset; per_call_4: over a chain of 4.
-± covers the 95% interval. The caches are hot."""
+insns: instructions per call, counted under QEMU; not a time. per_call:
+ns per call over a chain of 33, or of a ruleset; per_call_4: over a
+chain of 4. ± covers the 95% interval. The caches are hot."""
 
 Rows = list[list[str]]
 
@@ -28,84 +28,115 @@ class Place(NamedTuple):
 
     test: str
     prog_type: str
-    origin: str
+    source: Source  # insns if nothing was timed
+    cpu: str
+
+    @property
+    def origin(self) -> str:
+        return "not timed" if self.source == "insns" else figures.provenance(self.source, self.cpu)
+
+    @property
+    def units(self) -> list[str]:
+        """The unit and the source of each column, to stand under HEADINGS."""
+        time = "not timed" if self.source == "insns" else f"ns, {self.source}"
+        return ["", "", "", "QEMU", *(time for _ in SUMMARIES), ""]
 
 
-def _time(figure: Figure | None) -> str:
-    if not figure:
-        return "-"
-    if figure.span:
-        return "{:.2f} to {:.2f}".format(*figure.span)
-    if not figure.interval:
-        return f"{figure.value:.2f} ±?"
-    # Rounded up, so that a narrow interval does not read as an exact figure.
-    spread = math.ceil(max(abs(bound - figure.value) for bound in figure.interval) * 100) / 100
-    if spread > figure.value >= 0 and figure.interval[0] >= 0:
-        return f"{figure.value:.2f} {output.interval(figure.interval)}"
-    return f"{figure.value:.2f} ±{spread:.2f}"
-
-
-def _rows(times: Sequence[Figure], counts: Sequence[Figure]) -> Rows:
+def _rows(shown: Sequence[Figure]) -> Rows:
     """One for each kind of hop that has a cost per call."""
-
-    def by_hop(found: Sequence[Figure]) -> dict[tuple[str, str], Figure]:
-        return {(figure.fields.hop, figure.fields.metric): figure for figure in found}
-
-    time_of, count_of = by_hop(times), by_hop(counts)
+    count_of = {f.fields.hop: f for f in shown if f.is_count}
+    time_of = {(f.fields.hop, f.fields.metric): f for f in shown if not f.is_count}
     rows = []
-    for (hop, metric), figure in (count_of | time_of).items():
-        if metric == PER_CALL:
-            count = count_of.get((hop, PER_CALL))
-            own = [time_of.get((hop, name)) for name in SUMMARIES]
-            caveats = dict.fromkeys(each.caveat for each in own if each and each.caveat)
-            insns = output.number(count.value, exact=True) if count else "-"
-            rows.append([hop, figure.jump, insns, *map(_time, own), "; ".join(caveats)])
+    for hop, figure in {f.fields.hop: f for f in shown if f.fields.metric == PER_CALL}.items():
+        own = [count_of.get(hop), *(time_of.get((hop, name)) for name in SUMMARIES)]
+        caveats = dict.fromkeys(each.caveat for each in own if each and each.caveat)
+        cells = [ranking.brief(each) if each else "-" for each in own]
+        rows.append([hop, figure.jump, *cells, "; ".join(caveats)])
     return rows
 
 
-def _by_place(subject: Subject) -> Iterator[tuple[Place, Rows]]:
+def _by_place(subject: Subject) -> Iterator[tuple[Place, list[Figure]]]:
+    """Counts stand beside the times of each source."""
     times: dict[Place, list[Figure]] = defaultdict(list)
     counts: dict[tuple[str, str], list[Figure]] = defaultdict(list)
     for figure in subject.figures:
-        row = figure.row
-        if figure.is_count:
+        row, metric = figure.row, figure.fields.metric
+        if figure.is_count and metric == PER_CALL:
             counts[row.test, row.prog_type].append(figure)
-        elif row.unit == "ns":
-            origin = f"ns; {figures.provenance(row.source, figure.cpu)}"
-            times[Place(row.test, row.prog_type, origin)].append(figure)
+        elif row.unit == "ns" and metric in SUMMARIES:
+            times[Place(row.test, row.prog_type, row.source, figure.cpu)].append(figure)
     timed = {place[:2] for place in times}
-    times |= {Place(*where, "not timed"): [] for where in counts if where not in timed}
+    times |= {Place(*where, "insns", ""): [] for where in counts if where not in timed}
     for place, own in times.items():
-        if rows := _rows(own, counts[place.test, place.prog_type]):
-            yield place, rows
+        shown = counts[place.test, place.prog_type] + own
+        if any(figure.fields.metric == PER_CALL for figure in shown):
+            yield place, shown
+
+
+@dataclass
+class Costs:
+    """One table of tailcall_cost."""
+
+    place: Place
+    shown: dict[Subject, list[Figure]] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        return f"The cost of one tail call ({self.place.prog_type}; {self.place.origin})"
+
+    @property
+    def rows(self) -> Rows:
+        """The release stands beside the first key, and the rest of the name beside the second."""
+        table = []
+        for subject, shown in self.shown.items():
+            kernel, rows = subject.facts.kernel, _rows(shown)
+            names = [kernel, " " + subject.name.removeprefix(kernel).strip()]
+            names = names if len(rows) == len(KEYS) else [subject.name] * len(rows)
+            table += [[name, *row] for name, row in zip(names, rows, strict=True)]
+        return table
+
+    def answers(self) -> list[str]:
+        """On a chain of 33. Kernels are ranked only if they are known to be set up alike."""
+        groups: dict[tuple[str, str, Subject | None], dict[str, Figure]] = defaultdict(dict)
+        for subject, shown in self.shown.items():
+            mode = ranking.mode(subject)
+            setting = ", ".join([mode, *unusual_settings(subject.facts)])
+            alone = subject if mode == ranking.UNSEEN else None
+            for figure in shown:
+                if figure.fields.metric == PER_CALL and figure.row.source == self.place.source:
+                    groups[setting, figure.fields.hop, alone][subject.name] = figure
+        return [
+            f"{key.capitalize()} key, {setting}: {ranking.of_kernels(members)}."
+            for (setting, key, _), members in groups.items()
+        ]
+
+
+def costs(subjects: Sequence[Subject]) -> list[Costs]:
+    found: dict[Place, Costs] = {}
+    for subject in subjects:
+        for place, shown in _by_place(subject):
+            if place.test == COST_TEST:
+                found.setdefault(place, Costs(place)).shown[subject] = shown
+    return list(found.values())
 
 
 def tables(subjects: Sequence[Subject]) -> dict[str, Rows]:
-    """Of tailcall_cost, by title. The release stands beside the first key, and the rest of the
-    name beside the second."""
-    by_title: dict[str, Rows] = defaultdict(list)
-    for subject in subjects:
-        kernel = subject.facts.kernel
-        for place, rows in _by_place(subject):
-            if place.test == COST_TEST:
-                names = [kernel, " " + subject.name.removeprefix(kernel).strip()]
-                names = names if len(rows) == len(KEYS) else [subject.name] * len(rows)
-                title = f"The cost of one tail call ({place.prog_type}; {place.origin})"
-                by_title[title] += [[name, *row] for name, row in zip(names, rows, strict=True)]
-    return by_title
+    """Of tailcall_cost, by title."""
+    return {each.title: each.rows for each in costs(subjects)}
 
 
 def _print_other_hops(subjects: Sequence[Subject]) -> bool:
     """Those of every other test, whatever it is called."""
-    by_origin: dict[str, dict[Subject, Rows]] = defaultdict(lambda: defaultdict(list))
+    by_origin: dict[Place, dict[Subject, Rows]] = defaultdict(lambda: defaultdict(list))
     for subject in subjects:
-        for place, rows in _by_place(subject):
+        for place, shown in _by_place(subject):
             if place.test != COST_TEST:
-                by_origin[place.origin][subject] += rows
-    for origin, by_subject in by_origin.items():
+                by_origin[place._replace(test="", prog_type="")][subject] += _rows(shown)
+    for place, by_subject in by_origin.items():
         for subject, rows in by_subject.items():
-            output.paragraph(f"Other hops on {subject.name} ({origin})")
-            output.table(("hop", *HEADINGS[2:]), rows, "  ")
+            output.paragraph(f"Other hops on {subject.name}")
+            output.paragraph(f"({place.origin})")
+            output.table(("hop", *HEADINGS[2:]), [place.units[1:], *rows], "  ")
             output.line()
     return bool(by_origin)
 
@@ -113,7 +144,7 @@ def _print_other_hops(subjects: Sequence[Subject]) -> bool:
 def steps(subject: Subject) -> Iterator[str]:
     """Two averages would hide a step in the curve."""
     curves: dict[tuple[str, ...], dict[int | None, Figure]] = defaultdict(dict)
-    for figure in figures.of_curves(subject.runs):
+    for figure in subject.curves:
         case, row = figure.fields, figure.row
         if row.unit == "ns":
             curves[case.hop, row.source, row.test, row.prog_type, figure.cpu][case.length] = figure
@@ -141,22 +172,39 @@ def remarks(subject: Subject) -> list[str]:
     return [*dict.fromkeys(found), *steps(subject)]
 
 
-def print_summary(subjects: Sequence[Subject]) -> bool:
-    """False if the runs hold no cost to show."""
-    shown = _print_other_hops(subjects)
-    shown |= stages.print_stages(subjects)
-    for title, rows in tables(subjects).items():
-        output.paragraph(title)
-        output.table(HEADINGS, rows)
-        output.line()
-        shown = True
+def _print_remarks(subjects: Sequence[Subject]) -> None:
+    """Each once, under the kernels that it holds for."""
     said: dict[str, list[str]] = defaultdict(list)
     for subject in subjects:
         for text in remarks(subject):
             said[text].append(subject.name)
+    by_kernels: dict[str, list[str]] = defaultdict(list)
     for text, names in said.items():
         who = "All kernels" if len(names) == len(subjects) > 1 else ", ".join(names)
-        output.line(f"{who}: {text}")
+        by_kernels[who].append(text)
+    for who, texts in by_kernels.items():
+        output.paragraph(f"{who}:")
+        for text in texts:
+            output.paragraph(f"  {text}", "    ")
+    if by_kernels:
+        output.line()
+
+
+def print_summary(subjects: Sequence[Subject]) -> bool:
+    """False if the runs hold no cost to show."""
+    shown = _print_other_hops(subjects)
+    shown |= stages.print_stages(subjects)
+    for each in costs(subjects):
+        output.paragraph(each.title)
+        output.table(HEADINGS, [each.place.units, *each.rows])
+        output.line()
+        if answers := each.answers():
+            output.line("One tail call in a chain of 33:")
+            for text in answers:
+                output.paragraph(f"  {text}", "    ")
+            output.line()
+        shown = True
+    _print_remarks(subjects)
     if shown:
         print(LEGEND)
     return shown

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tailcost.results import Run
 from tailcost.results.cpu import Cpu
-from tailcost.results.figures import Figure, of_runs
+from tailcost.results.figures import Figure, of_curves, of_runs
 from tailcost.results.graph import Graph
 from tailcost.results.records import Capture, Facts, Samples, Source
 
@@ -34,6 +34,10 @@ class Subject:
     @property
     def figures(self) -> list[Figure]:
         return of_runs(self.runs)
+
+    @property
+    def curves(self) -> list[Figure]:
+        return of_curves(self.runs)
 
     def processor(self, source: Source) -> Cpu:
         having = (run for run in self.runs if any(s.source == source for s in run.all(Samples)))
