@@ -2,12 +2,15 @@
 """What holds for every test."""
 
 import os
+import shutil
 import signal
 
 import pytest
 from hypothesis import settings
+from playwright.sync_api import sync_playwright
 
-from support import OUTPUT, run, test_progs, vmtest
+from pages import is_own
+from support import OUTPUT, run, tailcost, test_progs, vmtest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -45,3 +48,32 @@ def matrix(tmp_path_factory):
     done.results = folder
     done.file = lambda series, mode: next(folder.glob(f"{series}.*retpoline-{mode}.jsonl"))
     return done
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser):
+    """Every page must also open with no error, and ask for nothing but itself."""
+    page = browser.new_context(offline=True, viewport={"width": 1200, "height": 900}).new_page()
+    problems = []
+    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
+    page.on("pageerror", lambda error: problems.append(error.message))
+    page.on("request", lambda r: is_own(r) or problems.append(r.url))
+    yield page
+    page.close()
+    assert not problems
+
+
+@pytest.fixture
+def report(page, tmp_path):
+    def open_report(*results):
+        tailcost("report", "-o", tmp_path / "my report.html", *results)
+        page.goto((tmp_path / "my report.html").as_uri())
+        return page
+
+    return open_report

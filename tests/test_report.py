@@ -6,36 +6,9 @@ import shutil
 import statistics
 
 import pytest
-from playwright.sync_api import sync_playwright
 
+from pages import AWKWARD, drawn, sections, traces
 from support import DATA, ROOT, records, run, sample, tailcost, test_progs, write_records
-
-AWKWARD = '</script><img src=x onerror="document.title=1"><b>%{x} &amp; $a$'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def report(browser, tmp_path):
-    """Every page must also open with no error, and ask for nothing but itself."""
-    page = browser.new_context(offline=True, viewport={"width": 1200, "height": 900}).new_page()
-    problems = []
-    page.on("console", lambda message: message.type == "error" and problems.append(message.text))
-    page.on("pageerror", lambda error: problems.append(error.message))
-    page.on("request", lambda r: r.is_navigation_request() or problems.append(r.url))
-
-    def open_report(*results):
-        tailcost("report", "-o", tmp_path / "my report.html", *results)
-        page.goto((tmp_path / "my report.html").as_uri())
-        return page
-
-    yield open_report
-    page.close()
-    assert not problems
 
 
 @pytest.fixture(scope="module")
@@ -44,14 +17,6 @@ def experiments(tmp_path_factory):
     tests = "tailcall_spread,tailcall_dispatch/tail_*,tailcall_traffic/20x1/throughput"
     test_progs("-a", tests, "--budget", "0.1", "--results", path)
     return path
-
-
-def sections(page):
-    return page.eval_on_selector_all("section", "all => all.map(section => section.id)")
-
-
-def traces(plot):
-    return {trace["name"]: trace for trace in plot.evaluate("plot => plot.data")}
 
 
 def added(path, key, length):
@@ -64,7 +29,16 @@ def added(path, key, length):
 
 def test_the_curves_show_the_samples(report, matrix):
     page = report(matrix.results)
-    assert sections(page) == ["cost", "length", "kernels", "hops", "merged", "jit", "machines"]
+    assert sections(page) == [
+        "cost",
+        "length",
+        "kernels",
+        "hops",
+        "merged",
+        "jit",
+        "figures",
+        "machines",
+    ]
     lines = traces(page.locator("#length .plot").nth(1))
     assert [name.split(".")[:2] for name in lines][::2] == [
         series.split(".") for series in ("5.10", "6.1", "6.12", "7.3")
@@ -73,7 +47,7 @@ def test_the_curves_show_the_samples(report, matrix):
     assert line["x"] == list(range(34))
     assert line["y"][20] == added(matrix.file("5.10", "on"), "dynamic", 20)
     assert line["error_y"]["array"][20] > 0
-    assert "ns" in page.locator("#length .ytitle").first.text_content()
+    assert "ns" in drawn(page.locator("#length .plot").first).locator(".ytitle").text_content()
     cpu = records(matrix.results, "replay")[0]["cpu"]
     assert f"replay on {cpu}" in page.locator("#length figcaption").first.inner_text()
 
@@ -84,10 +58,10 @@ def test_the_slider(report, matrix):
         matrix.file("6.12", "on"), "dynamic", 33
     )
     before = plot.locator(".point path").first.get_attribute("d")
-    plot.locator(".slider-rail-touch-rect").click(position={"x": 300, "y": 10})
-    length = int(plot.locator(".slider-group > text").first.text_content().split()[-1])
+    slider = plot.page.locator("#kernels .slider").nth(1)
+    slider.locator("input").click(position={"x": 150, "y": 8})
+    length = int(slider.inner_text().split()[-1])
     assert 1 < length < 20
-    plot.page.wait_for_timeout(300)
     for name, mode in (("with retpolines", "on"), ("without retpolines", "off")):
         assert traces(plot)[name]["x"][2] == added(matrix.file("6.12", mode), "dynamic", length)
     assert plot.locator(".point path").first.get_attribute("d") != before
@@ -103,6 +77,7 @@ def test_the_diff_between_any_two(report, matrix, tmp_path):
     facts, *rest = sample()
     uncaptured = [facts | {"kernel": "9.0"}, *(r for r in rest if r["type"] != "jit")]
     page = report(matrix.results, write_records(tmp_path / "r.jsonl", uncaptured))
+    page.select_option("#jit-b", index=8)
     assert "There is no code for 9.0" in page.inner_text("#jit-verdict")
     page.select_option("#jit-b", index=1)
     page.select_option("#jit-key", "dynamic")
@@ -130,18 +105,18 @@ def test_the_experiments(report, experiments, tmp_path):
     polls = histogram | {"test": "tailcall_traffic", "case": "20x1/chain/veth_poll"}
     other = write_records(tmp_path / "r.jsonl", [facts | {"label": "other"}, polls, *rest])
     page = report(experiments, other)
-    assert sections(page) == ["traffic", "polls", "dispatch", "spread", "machines"]
-    assert page.locator("#traffic .xtitle").text_content() == "Gbit/s"
+    assert sections(page) == ["dispatch", "traffic", "polls", "spread", "figures", "machines"]
+    assert drawn(page.locator("#traffic .plot")).locator(".xtitle").text_content() == "Gbit/s"
     (bars,) = traces(page.locator("#polls .plot")).values()
     assert sum(bars["y"]) == sum(histogram["counts"])
     whole = statistics.median(records(experiments, "samples", case="10/tail_static")[0]["values"])
-    row = page.locator("#dispatch tr:visible", has_text="10/tail_static").inner_text()
+    row = page.locator("#dispatch tr:visible", has_text="with a static key").last.inner_text()
     assert f"{1000 / whole:.2f} [" in row
     assert f"{whole:.2f} [" in row
 
     page.select_option("#spread-choice", index=1)
     assert all("other" in t for t in page.locator("#spread figcaption:visible").all_inner_texts())
-    assert page.locator("#spread .plot:visible .point").count() > 20
+    assert drawn(page.locator("#spread .plot:visible").first).locator(".point").count() > 20
 
 
 def test_twenty_kernels_can_be_read(report, tmp_path):
@@ -149,7 +124,7 @@ def test_twenty_kernels_can_be_read(report, tmp_path):
     for minor in range(20):
         kernel = f"6.{minor}.117+deb13-cloud-amd64"
         write_records(tmp_path / f"{minor}.jsonl", [facts | {"kernel": kernel}, *rest])
-    labels = report(tmp_path).locator("#kernels .plot").first.locator(".ytick text").all()
+    labels = drawn(report(tmp_path).locator("#kernels .plot").first).locator(".ytick text").all()
     assert [label.text_content().split(".")[1] for label in labels] == list(map(str, range(20)))
     boxes = [label.bounding_box() for label in labels]
     assert all(a["y"] + a["height"] <= b["y"] for a, b in itertools.pairwise(boxes))
@@ -162,6 +137,7 @@ def test_names_stay_text(report, tmp_path):
     note = {"type": "note", "test": AWKWARD, "text": AWKWARD}
     page = report(write_records(tmp_path / "r.jsonl", [facts, note, *rest]))
     assert page.locator("img").count() == 0
+    drawn(page.locator("#kernels .plot").first)
     for place in (".findings", "#cost td", "#kernels .ytick", "#jit-diff th", "#machines td"):
         assert AWKWARD in page.locator(place).first.text_content()
 

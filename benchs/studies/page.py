@@ -70,4 +70,7 @@ def picture(guests: Sequence[Subject], path: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 900, "height": 900})
         page.set_content(report.render(guests))
-        page.locator("#kernels figure").first.screenshot(path=path)
+        figure = page.locator("#kernels figure").first
+        figure.scroll_into_view_if_needed()
+        figure.locator(".point").first.wait_for(state="attached")
+        figure.screenshot(path=path, style=".save, input { display: none !important }")

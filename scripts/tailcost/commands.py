@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """One function for each command. Each returns the exit status."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -101,10 +102,13 @@ def compare_command(options: CompareOptions) -> int:
 def report_command(options: ReportOptions) -> int:
     from tailcost import report  # only this command needs Plotly
 
+    gc.disable()  # all that is read stays in use, and going over it took a fifth of the time
     audited, subjects = audits.beside_results(options.results)
     report.write(subjects, options.output, audited)
     size = f", {options.output.stat().st_size / 1e6:.1f} MB" if options.output.is_file() else ""
-    warn(f"wrote {options.output}{size}, on {len(subjects)} kernels or set-ups.")
+    inputs = {"kernel": len(subjects), "audit": len(audited)}
+    held = [f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in inputs.items() if count]
+    warn(f"wrote {options.output}{size}: a page on {' and '.join(held)}. Open it in a browser.")
     return 0
 
 

@@ -3,6 +3,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 import jinja2
@@ -14,8 +15,35 @@ from tailcost.audit.audits import Audit, is_object
 from tailcost.errors import TailcostError, printable
 from tailcost.files import write_atomically
 from tailcost.project import VERSION
-from tailcost.report import audits, cost, diffs, experiments, overview
+from tailcost.report import (
+    alternatives,
+    audits,
+    catalogue,
+    cost,
+    diffs,
+    experiments,
+    hops,
+    objects,
+    overview,
+)
+from tailcost.report.panels import FIGURE_COLUMNS
+from tailcost.results.case import COST_TEST, OBJECT_TEST
+from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
+
+MOST_ADVICE = 2  # kernels whose answer on the alternatives stands at the top
+
+
+class _Settled(Subject):
+    """A subject that gains no more runs, so that its figures are worked out once."""
+
+    @cached_property
+    def figures(self) -> list[Figure]:
+        return super().figures
+
+    @cached_property
+    def curves(self) -> list[Figure]:
+        return super().curves
 
 
 def _in_version_order(subject: Subject) -> list[str]:
@@ -27,12 +55,20 @@ def _as_text(value: object) -> object:
 
 
 def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
-    subjects = sorted(subjects, key=_in_version_order)
+    subjects = [_Settled(each.name, each.runs) for each in sorted(subjects, key=_in_version_order)]
+    known = {COST_TEST, alternatives.TEST, OBJECT_TEST, *experiments.TESTS, *hops.tests(subjects)}
+    ways = alternatives.section(subjects)
+    advice = [panel for panel in ways.panels if panel.answer]
     sections = [
         *audits.sections(audited),
+        objects.section(subjects),
         *cost.sections(subjects),
+        hops.section(subjects),
+        ways,
         *experiments.sections(subjects),
+        *catalogue.sections(subjects, known),
     ]
+    appendices = [catalogue.every_figure(subjects), overview.machines(subjects)]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -41,13 +77,17 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template("page.html").render(
         version=VERSION,
         failures=overview.failures(subjects),
         findings=overview.findings(subjects),
         sources=overview.sources(subjects),
-        machines=overview.machines(subjects),
+        advice=advice if len(advice) <= MOST_ADVICE else [],
+        doubts=overview.doubts(subjects),
         sections=[section for section in sections if section.panels],
+        appendices=[section for section in appendices if section.panels],
+        columns=FIGURE_COLUMNS,
         jit=diffs.between_all(subjects),
         plotly=Markup(get_plotlyjs()),
     )

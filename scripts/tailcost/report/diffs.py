@@ -34,4 +34,9 @@ def between_all(subjects: Sequence[Subject]) -> dict[str, Any] | None:
     titles = dict.fromkeys(title for own in by_title for title in own)
     diffs = {printable(title): _for_graph([own.get(title) for own in by_title]) for title in titles}
     keys = {title: found for title, found in diffs.items() if found["rows"]}
-    return {"names": [printable(each.name) for each in subjects], "by_key": keys} if keys else None
+    if not keys:
+        return None
+    names = [printable(each.name) for each in subjects]
+    key = "static" if "static" in keys else next(iter(keys))
+    having = [n for n, side in zip(names, keys[key]["sides"], strict=True) if "shape" in side]
+    return {"names": names, "by_key": keys, "first": {"key": key, "a": having[0], "b": having[-1]}}

@@ -1,28 +1,48 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The sections on rulesets, traffic, the alternatives to tail calls, and single runs."""
+"""The sections on rulesets, traffic and single runs."""
 
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from tailcost import output
+from tailcost import ranking
 from tailcost.report import panels, plots
 from tailcost.report.panels import Origin, Panel, Section, Table, cell
 from tailcost.results.figures import ByCase, Figure
 from tailcost.results.records import Histogram
 from tailcost.results.subject import Subject
 
+HISTOGRAM_TESTS = ("tailcall_traffic", "tailcall_spread")
+TESTS = ("tailcall_cost_merged", *HISTOGRAM_TESTS)
 FORMS = ("chain", "merged")
 QUANTILES = ("median", "p90", "p99", "stddev", "mean")
 INSTRUMENTS = {
     "throughput": "throughput",
     "run_time": "time a packet, from the kernel's run-time stats",
+    "clock": "time a packet, from the programs' own clock reads",
     "veth_poll": "time in veth_poll",
 }
 
 
 def _by_fields(by_case: ByCase) -> dict[tuple[str, str], Figure]:
     return {(f.fields.variant, f.fields.metric): f for f in by_case.values()}
+
+
+def _merge_or_chain(differences: Mapping[str, Figure | None]) -> str:
+    """From chain less merged, load by load, which is surer than the two forms' own intervals."""
+    verdicts: dict[str, list[str]] = defaultdict(list)
+    for kernel, figure in differences.items():
+        if not figure or figure.row.unit != "ns":
+            continue
+        if not figure.interval or figure.caveat:
+            verdicts["The figures are too unsure to tell"].append(kernel)
+        elif figure.interval[0] > 0:
+            verdicts["Merging is faster"].append(kernel)
+        elif figure.interval[1] < 0:
+            verdicts["The chain is faster"].append(kernel)
+        else:
+            verdicts["It is a tie"].append(kernel)
+    return " ".join(f"{text} on {ranking.listed(names)}." for text, names in verdicts.items())
 
 
 def _side_by_side(
@@ -41,13 +61,14 @@ def _side_by_side(
         table = Table(
             ["kernel", "jump", *(f">{form}, {unit}" for form in (*FORMS, third))],
             [[name, row[0].jump if row[0] else "", *map(cell, row)] for name, row in rows.items()],
+            [panels.csv_row(name, f) for name, row in rows.items() for f in row if f],
         )
-        yield Panel(
-            f"{shape}: {title}", origin.caption, plots.bars(list(rows), groups, unit), table
-        )
+        plot = plots.bars(list(rows), groups, unit)
+        answer = _merge_or_chain({name: row[-1] for name, row in rows.items()})
+        yield Panel(f"{shape}: {title}", origin.caption, plot, table, answer=answer)
 
 
-def _histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
+def histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
     """The cases with one first word share a plot. Several runs' counts add up."""
     groups: dict[tuple[str, Origin, str], dict[str, Counter[tuple[float, float]]]]
     groups = defaultdict(lambda: defaultdict(Counter))
@@ -58,9 +79,8 @@ def _histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
             groups[each.fields.hop.partition("/")[0], origin, each.unit][each.case] += Counter(bins)
     for (word, origin, unit), series in groups.items():
         caption = f"{subject.name}; {origin.label}. The {what} of all loads."
-        yield Panel(
-            f"{word}: histogram", caption, plots.histograms(series, unit, what), None, subject.name
-        )
+        plot = plots.histograms(series, unit, what, subject.name, origin)
+        yield Panel(f"{word}: histogram", caption, plot, None, subject.name)
 
 
 def _merged(subjects: Sequence[Subject]) -> Iterator[Panel]:
@@ -74,27 +94,6 @@ def _traffic(subjects: Sequence[Subject]) -> Iterator[Panel]:
             yield from _side_by_side(origin, by_subject, name, "difference", title)
 
 
-def _rate(figure: Figure) -> str:
-    if figure.row.unit != "ns" or figure.value <= 0:
-        return "-"
-    low, high = figure.interval or (0, 0)
-    bounds = output.interval((1000 / high, 1000 / low) if low > 0 else None)
-    return f"{output.number(1000 / figure.value)} {bounds}"
-
-
-def _dispatch(subjects: Sequence[Subject]) -> Iterator[Panel]:
-    for origin, by_subject in panels.of_test(subjects, "tailcall_dispatch").items():
-        for subject, by_case in by_subject.items():
-            unit = panels.unit(by_case.values())
-            rows = [
-                [case, whole.jump, _rate(whole), cell(whole), cell(by_case.get(f"{case}/added"))]
-                for case, whole in by_case.items()
-                if not whole.fields.metric
-            ]
-            headings = "programs/way", "jump", ">Mpps", f">whole run, {unit}", f">added, {unit}"
-            yield Panel(subject.name, origin.caption, None, Table(headings, rows), subject.name)
-
-
 def _spread(subjects: Sequence[Subject]) -> Iterator[Panel]:
     for origin, by_subject in panels.of_test(subjects, "tailcall_spread").items():
         for subject, by_case in by_subject.items():
@@ -104,12 +103,13 @@ def _spread(subjects: Sequence[Subject]) -> Iterator[Panel]:
                 [series, *(cell(by_case.get(f"{series}/{name}")) for name in QUANTILES)]
                 for series in (case.removesuffix("/median") for case in medians)
             ]
-            table = Table(["series", *(f">{name}, {unit}" for name in QUANTILES)], rows)
+            csv = [panels.csv_row(subject.name, figure) for figure in by_case.values()]
+            table = Table(["series", *(f">{name}, {unit}" for name in QUANTILES)], rows, csv)
             step = by_case.get("clock/step")
             clock = f" The clock moves in steps of {step.value:g} {unit}." if step else ""
             yield Panel(subject.name, origin.caption + clock, None, table, subject.name)
     for subject in subjects:
-        yield from _histograms(subject, "tailcall_spread", "runs")
+        yield from histograms(subject, "tailcall_spread", "runs")
 
 
 def sections(subjects: Sequence[Subject]) -> list[Section]:
@@ -132,15 +132,7 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
             "polls",
             "Single calls of veth_poll",
             "A poll handles up to 64 packets, and hands them to the network stack.",
-            [p for each in subjects for p in _histograms(each, "tailcall_traffic", "polls")],
-        ),
-        Section(
-            "dispatch",
-            "Other ways to join XDP programs",
-            "Programs that pass a packet, then one that drops it; “added” is against that one "
-            "alone. The model_ rows model the chain call map, which Linux never had. A run has "
-            "no driver in it, so no NIC would show these rates.",
-            list(_dispatch(subjects)),
+            [p for each in subjects for p in histograms(each, "tailcall_traffic", "polls")],
         ),
         Section(
             "spread",

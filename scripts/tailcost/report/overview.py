@@ -1,13 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The sentences that open the page, and the list of kernels that ends it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from tailcost import show, summary
-from tailcost.report import panels
-from tailcost.report.panels import Table
-from tailcost.results.figures import COST_TEST, KEYS, Figure
+from tailcost import ranking, show, summary
+from tailcost.report.panels import Origin, Panel, Section, Table
+from tailcost.results import steadiness
 from tailcost.results.subject import Subject, unusual_settings
 
 SOURCES = {
@@ -22,24 +20,23 @@ def failures(subjects: Sequence[Subject]) -> list[str]:
     return [f"{test} failed on {name}." for name, test in dict.fromkeys(failed)]
 
 
-def _span(costs: dict[str, Figure]) -> str:
-    ordered = sorted(costs, key=lambda name: costs[name].value)
-    least, most = (
-        f"{panels.cell(costs[name])} {costs[name].row.unit} on {name}"
-        for name in (ordered[0], ordered[-1])
-    )
-    return least if len(costs) == 1 else f"from {least} to {most}"
-
-
 def findings(subjects: Sequence[Subject]) -> dict[str, list[str]]:
     """By the origin of their figures."""
-    sentences: dict[str, list[str]] = defaultdict(list)
-    for origin, by_subject in panels.of_test(subjects, COST_TEST).items():
-        for key in KEYS:
-            case = f"{key}/per_call"
-            if costs := {s.name: own[case] for s, own in by_subject.items() if case in own}:
-                sentences[origin.label].append(f"with a {key} key, {_span(costs)}.")
-    return sentences
+    found = {}
+    for costs in summary.costs(subjects):
+        place = costs.place
+        found[Origin(place.prog_type, place.source, place.cpu).label] = costs.answers()
+    return found
+
+
+def doubts(subjects: Sequence[Subject]) -> str:
+    """Whoever reads no further than the top must still learn of these."""
+    names = [
+        subject.name
+        for subject in subjects
+        if steadiness.between(subject.runs) or any(map(steadiness.within, subject.runs))
+    ]
+    return f"The machine's speed changed while it timed {ranking.listed(names)}." if names else ""
 
 
 def sources(subjects: Sequence[Subject]) -> dict[str, str]:
@@ -50,14 +47,25 @@ def sources(subjects: Sequence[Subject]) -> dict[str, str]:
 def _facts(subject: Subject) -> list[str]:
     facts = subject.facts
     remarks = dict.fromkeys(text for run in subject.runs for text in show.remarks(run))
+    cpus = [str(facts.processor) + ("" if facts.clock == "real" else ", emulated")]
+    cpus += {f"replay on {f.cpu}": None for f in subject.figures if f.row.source == "replay"}
     return [
         subject.describe(),
-        str(facts.processor) + ("" if facts.clock == "real" else ", emulated"),
+        "; ".join(cpus),
         facts.mitigations.get("spectre_v2", ""),
         f"{len(subject.runs)}, from {min(run.facts.date for run in subject.runs)[:10]}",
-        " · ".join([*unusual_settings(facts), *remarks, *summary.steps(subject)]),
+        " · ".join(
+            [
+                *unusual_settings(facts),
+                *remarks,
+                *steadiness.between(subject.runs),
+                *summary.steps(subject),
+            ]
+        ),
     ]
 
 
-def machines(subjects: Sequence[Subject]) -> Table:
-    return Table(("kernel", "ran on", "Spectre v2", "runs", "notes"), list(map(_facts, subjects)))
+def machines(subjects: Sequence[Subject]) -> Section:
+    table = Table(("kernel", "ran on", "Spectre v2", "runs", "notes"), list(map(_facts, subjects)))
+    panels = [Panel("Kernels", "", table=table)] if subjects else []
+    return Section("machines", "What was measured", "", panels)

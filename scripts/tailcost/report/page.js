@@ -1,70 +1,147 @@
 // SPDX-License-Identifier: GPL-2.0
-// Text from a results file reaches the page only through textContent, or escaped for Plotly.
+// The URL holds the view, as #SECTION?CONTROL=VALUE&..., with the controls that were changed.
+// The controls follow the URL, and the page follows the controls.
 "use strict";
 
-const PLOT_SETTINGS = { responsive: true, displaylogo: false, showSendToCloud: false };
+const MANY_POINTS = 1000; // a plot with more would stall the page, so it waits to be scrolled to
+const FIRST_PAUSE_MS = 300;
+const PAUSE_MS = 10;
 
-function dataOf(element) {
-  return JSON.parse(element.querySelector("script").textContent);
+const main = document.querySelector("main");
+const panels = new Map(); // by <figure>, for those that have been shown
+const diffSection = document.getElementById("jit");
+const diffs = diffSection && dataOf(diffSection);
+let lastPlace = "";
+let timer;
+
+const isBox = (control) => control.type === "checkbox";
+const controlsIn = (element) => [...element.querySelectorAll("select, input")];
+const valueOf = (control) => (isBox(control) ? String(control.checked) : control.value);
+
+function defaultOf(control) {
+  if (control.options) {
+    return (control.querySelector("[selected]") ?? control.options[0]).value;
+  }
+  return isBox(control) ? "true" : control.defaultValue;
 }
 
-// A plot is drawn when it is first shown, since a hidden one has no width.
-function showChoice(section, index) {
-  for (const figure of section.querySelectorAll("figure")) {
-    const plot = figure.querySelector(".plot");
-    figure.hidden = !["", String(index)].includes(figure.dataset.choice);
-    if (plot && !figure.hidden && !plot.data) {
-      const { data, layout } = dataOf(figure);
-      Plotly.newPlot(plot, data, layout, PLOT_SETTINGS);
+function readUrl() {
+  const [place, query = ""] = location.hash.slice(1).split("?");
+  return { place, settings: new URLSearchParams(query) };
+}
+
+const placeOf = (link) => link.hash.slice(1).split("?")[0];
+const hashOf = (place, settings) => (settings.size ? `#${place}?${settings}` : `#${place}`);
+
+// A link may come from a report on other results, so its values need not exist here.
+function setControls(element, settings) {
+  for (const control of controlsIn(element)) {
+    const value = settings.get(control.id) ?? defaultOf(control);
+    if (isBox(control)) {
+      control.checked = value === "true";
+    } else {
+      control.value = value;
+      if (control.value !== value) {
+        control.value = defaultOf(control);
+      }
     }
   }
 }
 
-function addRow(table, tag, texts) {
-  const row = table.insertRow();
-  for (const text of texts) {
-    row.appendChild(document.createElement(tag)).textContent = text;
-  }
-  return row;
+function showDiff() {
+  const [key, a, b] = controlsIn(diffSection);
+  document.getElementById("jit-verdict").textContent = fillDiff(
+    document.getElementById("jit-diff"),
+    diffs.names, diffs.by_key[key.value], a.selectedIndex, b.selectedIndex);
 }
 
-// Returns a sentence on the two sides.
-function fillDiff(table, names, { sides, rows }, a, b) {
-  table.replaceChildren();
-  const lacking = [a, b].find((index) => "missing" in sides[index]);
-  if (lacking !== undefined) {
-    return `There is no code for ${names[lacking]}: ${sides[lacking].missing}.`;
+function showChosenFigures(section) {
+  const isChosen = (figure) => ["choice", "test"].every((menu) => {
+    const own = figure.dataset[menu];
+    return !own || own === document.getElementById(`${section.id}-${menu}`).value;
+  });
+  for (const figure of section.querySelectorAll("figure")) {
+    figure.hidden = !isChosen(figure);
+    if (!figure.hidden && !panels.has(figure)) {
+      panels.set(figure, new Panel(figure));
+      setControls(figure, readUrl().settings);
+    }
   }
-  const lines = rows[`${sides[a].shape},${sides[b].shape}`];
-  const shown = (texts) => (a === b ? texts.slice(2) : texts);
-  const heading = (index) => `${names[index]}: ${sides[index].jump} jump`;
-  addRow(table, "th", shown([heading(a), "", heading(b), "job"]));
-  for (const line of lines) {
-    addRow(table, "td", shown(line)).classList.toggle("changed", line[1] !== "");
-  }
-  const changed = lines.filter((line) => line[1]).length;
-  return a === b ? "" : changed ? `Lines that differ: ${changed}.` : "No difference.";
+  section.querySelector(".nothing").hidden = !!section.querySelector("figure:not([hidden])");
 }
 
-function setUpDiff(section) {
-  const { names, by_key: byKey } = dataOf(section);
-  const [key, a, b] = section.querySelectorAll("select");
-  const show = () => {
-    section.querySelector("#jit-verdict").textContent = fillDiff(
-      section.querySelector("table"), names, byKey[key.value], a.selectedIndex, b.selectedIndex);
-  };
-  key.value = "static" in byKey ? "static" : key.options[0].value;
-  b.selectedIndex = names.length - 1;
-  section.addEventListener("change", show);
-  show();
+function isNearWindow(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > -innerHeight / 4 && top < innerHeight * 1.25;
 }
 
-for (const section of document.querySelectorAll("section")) {
-  if (section.id === "jit") {
-    setUpDiff(section);
+function shownPlots() {
+  return [...panels.values()].filter((panel) => panel.plot && !panel.figure.hidden);
+}
+
+function drawOneMore() {
+  const width = main.clientWidth;
+  const next = shownPlots().find((panel) => panel.points <= MANY_POINTS && panel.isStale(width));
+  if (next) {
+    next.draw(width);
+    timer = setTimeout(drawOneMore, PAUSE_MS);
+  }
+}
+
+// Those near the window at once, and the small ones among the rest in turn.
+function drawPlots() {
+  const width = main.clientWidth;
+  shownPlots().forEach((panel) => panel.prepare(width));
+  shownPlots().filter((panel) => isNearWindow(panel.plot)).forEach((panel) => panel.draw(width));
+  clearTimeout(timer);
+  timer = setTimeout(drawOneMore, FIRST_PAUSE_MS);
+}
+
+function showView() {
+  const { place, settings } = readUrl();
+  setControls(main, settings);
+  for (const section of main.children) {
+    (section === diffSection ? showDiff : showChosenFigures)(section);
+  }
+  for (const link of document.querySelectorAll("header a")) {
+    link.setAttribute("href", hashOf(placeOf(link), settings));
+  }
+  shownPlots().forEach((panel) => panel.prepare(main.clientWidth));
+  if (place !== lastPlace) {
+    lastPlace = place;
+    goTo(place);
+  }
+  drawPlots();
+}
+
+// The browser finds no anchor in a URL that has settings.
+function goTo(place) {
+  const section = document.getElementById(place);
+  section?.scrollIntoView();
+  section?.querySelector("h2")?.focus({ preventScroll: true });
+}
+
+function keepInUrl(control) {
+  const { settings } = readUrl();
+  if (valueOf(control) === defaultOf(control)) {
+    settings.delete(control.id);
   } else {
-    const show = () => showChoice(section, section.querySelector("select")?.selectedIndex ?? 0);
-    section.addEventListener("change", show);
-    show();
+    settings.set(control.id, valueOf(control));
   }
+  lastPlace = control.closest("section").id;
+  history.pushState(null, "", hashOf(lastPlace, settings));
+  showView();
 }
+
+main.addEventListener("change", (event) => keepInUrl(event.target));
+main.addEventListener("input", drawPlots);
+for (const link of document.querySelectorAll("header a")) {
+  link.addEventListener("click", () => goTo(placeOf(link)));
+}
+addEventListener("hashchange", showView);
+addEventListener("pageshow", (event) => event.persisted && showView());
+addEventListener("scroll", drawPlots);
+addEventListener("resize", drawPlots);
+addEventListener("beforeprint", () => shownPlots().forEach((p) => p.draw(main.clientWidth)));
+darkMode.addEventListener("change", drawPlots);
+showView();

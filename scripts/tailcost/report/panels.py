@@ -2,23 +2,42 @@
 """What a page is made of, and which figures may share a plot."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from tailcost import output
+from tailcost.errors import printable
 from tailcost.results import figures
 from tailcost.results.figures import ByCase, Figure
 from tailcost.results.records import Source
 from tailcost.results.subject import Subject
 
+FIGURE_COLUMNS = (
+    *("kernel", "test", "case", "jump", "source", "value", "low", "high", "unit", "n"),
+    *("prog_type", "cpu", "caveat", "least_run", "most_run"),
+)
+
 Plot = dict[str, Any]
+CsvRow = list[output.Cell]
+
+
+def csv_row(kernel: str, figure: Figure) -> CsvRow:
+    """In the order of FIGURE_COLUMNS."""
+    row, missing = figure.row, (None, None)
+    cells = (
+        *(kernel, row.test, row.case, figure.jump, row.source),
+        *(figure.value, *(figure.interval or missing), row.unit, figure.n),
+        *(row.prog_type, figure.cpu, figure.caveat, *(figure.span or missing)),
+    )
+    return [printable(c) if isinstance(c, str) else c and round(c, 4) for c in cells]
 
 
 @dataclass(frozen=True)
 class Table:
     headings: Sequence[str]  # ">name" aligns to the right
     rows: Sequence[Sequence[str]]
+    csv: Sequence[CsvRow] = ()  # its figures; a table with none is saved as it stands
 
 
 @dataclass(frozen=True)
@@ -27,7 +46,18 @@ class Panel:
     caption: str
     plot: Plot | None = None
     table: Table | None = None
-    choice: str = ""  # of the panels that have one, the reader sees one choice at a time
+    choice: str = ""  # a kernel; of the panels that have one, the reader sees one at a time
+    test: str = ""  # likewise
+    answer: str = ""  # what the figures come to, in a sentence or two
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """What the page's script draws."""
+        data = dict(self.plot or {})
+        if table := self.table:
+            headings, *rows = (list(map(printable, row)) for row in (table.headings, *table.rows))
+            data["table"] = {"headings": headings, "rows": rows, "csv": table.csv}
+        return data
 
 
 @dataclass(frozen=True)
@@ -41,6 +71,10 @@ class Section:
     def choices(self) -> list[str]:
         return list(dict.fromkeys(panel.choice for panel in self.panels if panel.choice))
 
+    @property
+    def tests(self) -> list[str]:
+        return list(dict.fromkeys(panel.test for panel in self.panels if panel.test))
+
 
 class Origin(NamedTuple):
     """Figures share a plot or a table only if all of this agrees."""
@@ -49,14 +83,18 @@ class Origin(NamedTuple):
     source: Source
     cpu: str
 
+    @classmethod
+    def of(cls, figure: Figure) -> "Origin":
+        return cls(figure.row.prog_type, figure.row.source, "" if figure.is_count else figure.cpu)
+
     @property
     def label(self) -> str:
         return f"{self.prog_type} programs; {figures.provenance(self.source, self.cpu)}"
 
     @property
     def caption(self) -> str:
-        spread = "Counts are exact." if self.source == "insns" else "With 95% intervals."
-        return f"{self.label}. {spread}"
+        exact = self.source == "insns"
+        return f"{self.label}. {'Exact counts, not times.' if exact else 'With 95% intervals.'}"
 
 
 def by_origin(
@@ -67,9 +105,7 @@ def by_origin(
     for subject, own in found:
         every = list(own)
         for figure in [figure for figure in every if not figure.is_count] or every:
-            row = figure.row
-            origin = Origin(row.prog_type, row.source, "" if figure.is_count else figure.cpu)
-            groups[origin][subject][row.case] = figure
+            groups[Origin.of(figure)][subject][figure.row.case] = figure
     return groups
 
 
@@ -80,14 +116,24 @@ def of_test(subjects: Iterable[Subject], test: str) -> dict[Origin, dict[Subject
     )
 
 
+def each_kernel(subjects: Iterable[Subject], test: str) -> Iterator[tuple[str, Origin, ByCase]]:
+    """For the panels that show one kernel at a time."""
+    for subject in subjects:
+        for origin, by_subject in of_test([subject], test).items():
+            yield subject.name, origin, by_subject[subject]
+
+
 def cell(figure: Figure | None) -> str:
     if not figure:
         return "-"
     if figure.is_count:
-        return output.number(figure.value, exact=True)
-    return (
-        f"{output.number(figure.value)} {output.interval(figure.interval) or '[too few samples]'}"
-    )
+        text = output.number(figure.value, exact=True)
+    elif figure.span:
+        text = " to ".join(map(output.number, figure.span))
+    else:
+        interval = output.interval(figure.interval) or "[too few samples]"
+        text = f"{output.number(figure.value)} {interval}"
+    return f"{text} ({figure.caveat})" if figure.caveat else text
 
 
 def unit(by_case: Iterable[Figure | None]) -> str:

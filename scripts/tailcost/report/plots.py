@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Plots, in the form that Plotly.newPlot() takes."""
+"""Plots, in the form that Plotly.newPlot() takes. plots.js fits them to the window.
+
+Each point's customdata is its row in a CSV. Beside Plotly's own keys, a plot may have a "slider",
+and the "columns" of that CSV if its points are not figures.
+"""
 
 import html
 import math
@@ -9,15 +13,17 @@ from typing import Any
 
 from plotly.colors import qualitative
 
+from tailcost import output, ranking
 from tailcost.errors import printable
-from tailcost.report.panels import Plot, cell
+from tailcost.report.panels import Origin, Plot, cell, csv_row
 from tailcost.results.figures import Figure
 
-COLOURS = (*qualitative.D3, *qualitative.Dark24)
+COLOURS = (*qualitative.D3, *qualitative.Set2, *qualitative.Plotly)  # for light and dark pages
 DASHES = ("solid", "dash", "dot", "dashdot")
 LONGEST_LABEL = 64
 BAR_HEIGHT = 17  # pixels, as are the other heights
-LEGEND_ROW = 20
+BAR_GAP = 10
+BIN_COLUMNS = ("kernel", "case", "source", "from", "to", "unit", "count", "prog_type", "cpu")
 
 Bars = Mapping[str, Sequence[Figure | None]]  # each group's figure in each category
 Bins = Mapping[tuple[float, float], int]
@@ -29,6 +35,7 @@ class Curve:
     colour: int
     dash: int
     points: Mapping[int, Figure]
+    kernel: str = ""
 
 
 def _label(text: str) -> str:
@@ -38,105 +45,132 @@ def _label(text: str) -> str:
     return html.escape(short, quote=False)
 
 
+def _colour(number: int) -> str:
+    return str(COLOURS[number % len(COLOURS)])
+
+
 def _hover(name: str, figure: Figure | None) -> str:
     if not figure:
         return ""
     jump = f", {figure.jump} jump" if figure.jump else ""
-    return _label(name) + "<br>" + _label(f"{cell(figure)} {figure.row.unit}{jump}")
+    return _label(name) + "<br>" + _label(f"{figure.row.unit}: {cell(figure)}{jump}")
+
+
+def _beside(figure: Figure | None) -> str:
+    """What stands at the end of a bar."""
+    if not figure:
+        return ""
+    value = ranking.brief(figure) if figure.span or figure.is_count else output.number(figure.value)
+    remark = figure.caveat or ("" if figure.interval else "too few samples")
+    return _label(f"{value}, {remark}" if remark else value)
 
 
 def _errors(points: Sequence[Figure | None]) -> dict[str, Any]:
-    def reach(side: int) -> list[float | None]:
-        return [abs(f.interval[side] - f.value) if f and f.interval else None for f in points]
+    """Runs that disagree have no useful interval, so their whiskers reach the least and most."""
 
-    return {"arrayminus": reach(0), "array": reach(1), "thickness": 1, "width": 2}
+    def reach(figure: Figure | None, side: int) -> float | None:
+        if figure and (bounds := figure.span or figure.interval):
+            return round(abs(bounds[side] - figure.value), 4)
+        return None
+
+    below, above = ([reach(figure, side) for figure in points] for side in (0, 1))
+    return {"arrayminus": below, "array": above, "thickness": 1, "width": 2}
 
 
 def _layout(height: int, x_title: str, y_title: str = "") -> dict[str, Any]:
     return {
         "height": height,
-        "margin": {"t": 30, "r": 20, "b": 50, "l": 60},
-        "showlegend": True,
+        "margin": {"t": 10, "r": 20, "b": 50, "l": 50},
         "hovermode": "closest",
+        "dragmode": False,  # a finger on a plot scrolls the page
         "xaxis": {"title": {"text": _label(x_title)}, "automargin": True},
         "yaxis": {"title": {"text": _label(y_title)}, "automargin": True},
     }
 
 
-def curves(lines: Sequence[Curve], x_title: str, y_title: str) -> Plot:
-    traces = [
-        {
-            "name": _label(line.name),
-            "mode": "lines+markers",
-            "x": list(line.points),
-            "y": [figure.value for figure in line.points.values()],
-            "error_y": _errors(list(line.points.values())),
-            "hovertext": [_hover(line.name, figure) for figure in line.points.values()],
-            "hoverinfo": "x+text",
-            "marker": {"size": 3},
-            "line": {
-                "color": COLOURS[line.colour % len(COLOURS)],
-                "dash": DASHES[line.dash % len(DASHES)],
-            },
-        }
-        for line in lines
-    ]
-    height = min(max(420, 90 + LEGEND_ROW * len(lines)), 900)
-    return {"data": traces, "layout": _layout(height, x_title, y_title)}
-
-
-def _bar_values(categories: Sequence[str], points: Sequence[Figure | None]) -> dict[str, Any]:
+def _line(line: Curve) -> dict[str, Any]:
+    points = list(line.points.values())
+    caveats = dict.fromkeys(figure.caveat for figure in points if figure.caveat)
     return {
-        "x": [figure.value if figure else None for figure in points],
-        "error_x": _errors(points) | {"color": "black"},
-        "hovertext": [_hover(*each) for each in zip(categories, points, strict=True)],
+        "name": _label(line.name) + (_label(f" ({'; '.join(caveats)})") if caveats else ""),
+        "mode": "lines+markers",
+        "x": list(line.points),
+        "y": [figure.value for figure in points],
+        "error_y": _errors(points),
+        "hovertext": [_hover(line.name, figure) for figure in points],
+        "hoverinfo": "x+text",
+        "customdata": [csv_row(line.kernel, figure) for figure in points],
+        "marker": {"size": 3, "color": _colour(line.colour)},
+        "line": {"color": _colour(line.colour), "dash": DASHES[line.dash % len(DASHES)]},
     }
 
 
-def bars(categories: Sequence[str], groups: Bars, title: str) -> Plot:
-    """They lie flat, so that 20 kernels' names can be read."""
+def curves(lines: Sequence[Curve], x_title: str, y_title: str) -> Plot:
+    """A slider cuts them short, to show their start."""
+    positions = sorted({length for line in lines for length in line.points if length})
+    return {
+        "data": list(map(_line, lines)),
+        "layout": _layout(420, x_title, y_title),
+        "slider": {"label": "Longest chain shown: ", "positions": positions},
+    }
+
+
+def _bar_values(
+    categories: Sequence[str], points: Sequence[Figure | None], kernels: Sequence[str]
+) -> dict[str, Any]:
+    return {
+        "x": [figure.value if figure else None for figure in points],
+        "error_x": _errors(points),
+        "text": list(map(_beside, points)),
+        "hovertext": [_hover(*each) for each in zip(categories, points, strict=True)],
+        "customdata": [f and csv_row(name, f) for name, f in zip(kernels, points, strict=True)],
+    }
+
+
+def bars(categories: Sequence[str], groups: Bars, title: str, kernel: str = "") -> Plot:
+    """They lie flat, so that names can be read. With no kernel, the categories are kernels."""
+    kernels = [kernel or category for category in categories]
     places = list(range(len(categories)))
     traces = [
         {"type": "bar", "orientation": "h", "name": _label(name), "hoverinfo": "text"}
-        | {"y": places, "marker": {"color": COLOURS[number % len(COLOURS)]}}
-        | _bar_values(categories, points)
+        | {"y": places, "marker": {"color": _colour(number)}, "textposition": "none"}
+        | _bar_values(categories, points, kernels)
         for number, (name, points) in enumerate(groups.items())
     ]
-    layout = _layout(130 + len(places) * (8 + BAR_HEIGHT * len(groups)), title)
+    layout = _layout(70 + len(places) * (BAR_GAP + BAR_HEIGHT * len(groups)), title)
     layout["yaxis"] |= {"tickvals": places, "ticktext": list(map(_label, categories))}
-    layout["yaxis"] |= {"range": [len(places) - 0.5, -0.5], "zeroline": False}
-    layout["legend"] = {"orientation": "h", "y": 1, "yanchor": "bottom"}
+    layout["yaxis"] |= {"range": [len(places) - 0.5, -0.5], "zeroline": False, "showgrid": False}
+    layout["yaxis"]["ticklabelstandoff"] = 4
     return {"data": traces, "layout": layout}
 
 
 def bars_with_slider(
-    categories: Sequence[str], steps: Mapping[int, Bars], title: str, prefix: str
+    categories: Sequence[str],
+    steps: Mapping[int, Bars],
+    title: str,
+    prefix: str,
+    kernels: Mapping[str, Sequence[str]],
 ) -> Plot:
-    """Every step has the same groups. The last step is shown first."""
-
-    def step(position: int, groups: Bars) -> dict[str, Any]:
-        traces = [_bar_values(categories, points) for points in groups.values()]
-        changes = {name: [trace[name] for trace in traces] for name in traces[0]}
-        return {"label": str(position), "method": "restyle", "args": [changes]}
-
-    plot = bars(categories, list(steps.values())[-1], title)
-    plot["layout"]["height"] += 100
-    plot["layout"]["sliders"] = [
-        {
-            "active": len(steps) - 1,
-            "currentvalue": {"prefix": prefix},
-            "pad": {"t": 50},
-            "steps": [step(*each) for each in steps.items()],
-        }
+    """Every step has the same groups, and kernels holds each bar's. The last step comes first."""
+    changes = [
+        [_bar_values(categories, points, kernels[name]) for name, points in groups.items()]
+        for groups in steps.values()
     ]
-    return plot
+    slider = {"label": prefix, "positions": list(steps), "steps": changes}
+    return bars(categories, list(steps.values())[-1], title) | {"slider": slider}
 
 
-def histograms(series: Mapping[str, Bins], unit: str, what: str) -> Plot:
+def histograms(
+    series: Mapping[str, Bins], unit: str, what: str, kernel: str, origin: Origin
+) -> Plot:
     """Both axes are logarithmic, since the tail is what matters."""
 
     def place(edge: float) -> float:
         return math.log2(max(edge, 0.5))
+
+    def row(case: str, edges: tuple[float, float], count: int) -> list[output.Cell]:
+        cells = kernel, case, origin.source, *edges, unit, count, origin.prog_type, origin.cpu
+        return [printable(each) if isinstance(each, str) else each for each in cells]
 
     traces = [
         {
@@ -147,7 +181,8 @@ def histograms(series: Mapping[str, Bins], unit: str, what: str) -> Plot:
             "y": list(bins.values()),
             "hovertext": [_label(f"{low:,.0f} to {high:,.0f} {unit}") for low, high in bins],
             "hoverinfo": "name+y+text",
-            "marker": {"color": COLOURS[number % len(COLOURS)], "opacity": 0.6},
+            "customdata": [row(name, *each) for each in bins.items()],
+            "marker": {"color": _colour(number), "opacity": 0.6},
         }
         for number, (name, bins) in enumerate(series.items())
     ]
@@ -156,4 +191,4 @@ def histograms(series: Mapping[str, Bins], unit: str, what: str) -> Plot:
     ticks = [digit * 10**power for power in range(12) for digit in (1, 3)]
     layout["xaxis"] |= {"tickvals": list(map(place, ticks)), "ticktext": [f"{t:,}" for t in ticks]}
     layout["yaxis"] |= {"type": "log", "dtick": 1}
-    return {"data": traces, "layout": layout}
+    return {"data": traces, "layout": layout, "columns": BIN_COLUMNS}

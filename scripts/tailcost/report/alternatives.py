@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The section on tailcall_dispatch: merge, chain, or use a function or freplace?"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from tailcost import output, ranking
+from tailcost.report import panels, plots
+from tailcost.report.panels import Origin, Panel, Section, Table, cell
+from tailcost.results.figures import ByCase, Figure
+from tailcost.results.subject import Subject
+
+TEST = "tailcall_dispatch"
+WAYS = {
+    "merged": "merging into one program",
+    "bpf2bpf": "function calls",
+    "freplace": "freplace",
+    "tail_static": "tail calls with a static key",
+    "tail_dynamic": "tail calls with a dynamic key",
+}
+# No kernel offers these, so they are no part of the answer.
+MODELS = {
+    "model_indexed": "model of a chain call array",
+    "model_hashed": "model of a chain call hash map",
+}
+NAMES = WAYS | MODELS | {"baseline": "the last program alone"}
+
+
+def _count_and_way(figure: Figure) -> tuple[str, str]:
+    """The variants are COUNT/WAY."""
+    count, _, way = figure.fields.variant.partition("/")
+    return count.lstrip("0"), NAMES.get(way, way)
+
+
+def _answer(count: str, added: ranking.Named) -> str:
+    ways = sorted(added.keys() - MODELS.values(), key=lambda way: (added[way].value, way))
+    if not ways:
+        return ""
+    costs = ranking.listed([f"{ranking.quote(added[way])} by {way}" for way in ways], len(ways))
+    facts = f"Joining {count} programs adds {costs}."
+    if len(ways) == 1:
+        return facts
+    if not all(ranking.can_be_ranked(added[way]) for way in ways):
+        return f"These figures are too unsure to name the cheapest way. {facts}"
+
+    least = list(ranking.tied_with(added[ways[0]], {way: added[way] for way in ways}))
+    best = "way with the fewest instructions" if added[ways[0]].is_count else "cheapest way"
+    tie = "a tie between " if len(least) > 1 else ""
+    sentences = [f"The {best} is {tie}{ranking.listed(least, len(least))}.", facts]
+    for a, b in itertools.pairwise(ways):
+        if ranking.overlap(added[a], added[b]) and not {a, b} <= set(least):
+            sentences.append(f"It is a tie between {a} and {b}.")
+    return " ".join(sentences)
+
+
+def _rate(figure: Figure) -> str:
+    if figure.row.unit != "ns" or figure.value <= 0:
+        return "-"
+    if figure.span and figure.span[0] > 0:
+        return " to ".join(output.number(1000 / time) for time in reversed(figure.span))
+    low, high = figure.interval or (0, 0)
+    bounds = output.interval((1000 / high, 1000 / low) if low > 0 else None)
+    return f"{output.number(1000 / figure.value)} {bounds}"
+
+
+def _table(kernel: str, by_case: ByCase) -> Table:
+    unit = panels.unit(by_case.values())
+    added = {f.fields.variant: f for f in by_case.values() if f.fields.metric == "added"}
+    rows = [
+        [*_count_and_way(f), f.jump, _rate(f), cell(f), cell(added.get(f.fields.variant))]
+        for f in by_case.values()
+        if not f.fields.metric
+    ]
+    headings = ">programs", "joined by", "jump", ">Mpps", f">whole run, {unit}", f">added, {unit}"
+    return Table(headings, rows, [panels.csv_row(kernel, figure) for figure in by_case.values()])
+
+
+def _panel(subject: Subject, origin: Origin, by_case: ByCase) -> Panel:
+    added: dict[str, dict[str, Figure]] = defaultdict(dict)
+    for figure in by_case.values():
+        if figure.fields.metric == "added":
+            count, way = _count_and_way(figure)
+            added[count][way] = figure
+    plot, answer, kernel = None, "", subject.name
+    if counts := sorted(added, key=lambda count: count.zfill(9)):
+        ways = list(dict.fromkeys(way for own in added.values() for way in own))
+        groups = {f"{count} programs": list(map(added[count].get, ways)) for count in counts}
+        axis = f"{panels.unit(by_case.values())} added to one program"
+        plot = plots.bars(ways, groups, axis, kernel)
+        answer = _answer(counts[-1], added[counts[-1]])
+    title = f"{kernel}, {ranking.mode(subject)}"
+    return Panel(title, origin.caption, plot, _table(kernel, by_case), kernel, answer=answer)
+
+
+def section(subjects: Sequence[Subject]) -> Section:
+    return Section(
+        "dispatch",
+        "Merge, chain, or use a function or freplace?",
+        "XDP programs that pass a packet, then one that drops it, against that last one alone. "
+        "The models stand for the chain call map, which Linux never had. A run has no driver in "
+        "it, so no NIC would show these rates.",
+        [
+            _panel(subject, origin, by_case)
+            for subject in subjects
+            for _, origin, by_case in panels.each_kernel([subject], TEST)
+        ],
+    )
