@@ -2,9 +2,13 @@
 """How long the commands take. Guests are emulated, as on a machine without KVM."""
 
 import os
+import shutil
 import statistics
+import time
 from collections.abc import Iterator
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from bench.measure import TAILCOST, TEST_PROGS, VMTEST, Result, timed
 from tailcost.project import ROOT
@@ -58,6 +62,16 @@ def guests(scratch: Path) -> Iterator[Result]:
     yield Result("five kernels in two modes", usage.seconds, "s", at_most=120)
 
 
+def _seconds_to_open(report: Path) -> float:
+    """Until the page is on the screen and takes a click."""
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        start = time.monotonic()
+        page.goto(report.as_uri())
+        page.locator("nav a").first.click(trial=True)
+        return time.monotonic() - start
+
+
 def reading(scratch: Path) -> Iterator[Result]:
     timed(*VMTEST, "-k", "v6.12", "-o", scratch / "guest")
     text = next(scratch.glob("guest/*.jsonl")).read_text()
@@ -69,6 +83,9 @@ def reading(scratch: Path) -> Iterator[Result]:
     yield Result("  memory", many.megabytes / few.megabytes, "x 10 files", at_most=10)
     usage = timed(TAILCOST, "report", "-o", scratch / "report.html", *files[:20])
     yield Result("report on 20 files", usage.seconds, "s", at_most=10)
+    usage = timed(TAILCOST, "report", "-o", scratch / "report.html", *files)
+    yield Result("report on 100 files", usage.seconds, "s", at_most=15)
+    yield Result("  to open it", _seconds_to_open(scratch / "report.html"), "s", at_most=3)
 
 
 def patch(scratch: Path) -> Iterator[Result]:
