@@ -57,7 +57,7 @@ static int load_prog(struct loaded *loaded, int index)
 	static char log[1 << 20];
 	/* At log level 0, libbpf asks for the log only after a failure. */
 	LIBBPF_OPTS(bpf_prog_load_opts, opts, .log_buf = log, .log_size = sizeof(log));
-	char name[8];
+	char name[BPF_OBJ_NAME_LEN];
 	int fd;
 
 	fuzz__assemble(kernel, loaded->graph, index, loaded->array_fds, &code);
