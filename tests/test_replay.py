@@ -77,7 +77,7 @@ def test_the_sandbox_stops_what_the_checks_would_miss():
     ready, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
     getpid = bytes.fromhex("b8270000000f05b821000000c3")
     last = ready.pieces[33].code
-    last[:] = getpid.rjust(len(last), b"\x90")  # A tail call enters past the prologue.
+    last[:] = b"\x90" * 32 + getpid  # A tail call enters past the prologue.
     with pytest.raises(BrokenError, match="tried a system call"):
         runner.try_out(ready)
 
