@@ -36,7 +36,7 @@ static bool stack_fits(const struct bpf_program *prog, int size)
 		if (insn->off < -size)
 			return false;
 		if (BPF_CLASS(insn->code) == BPF_ALU64 &&
-		    (insn[1].code != (BPF_ALU64 | BPF_ADD | BPF_K) || insn[1].imm < -size))
+		    (insn[1].code != (BPF_ALU64 | BPF_ADD) || insn[1].imm < -size))
 			return false;
 	}
 	return true;

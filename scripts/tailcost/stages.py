@@ -14,8 +14,10 @@ from tailcost.results.subject import Subject
 def _cell(figure: Figure | None) -> str:
     if not figure:
         return "-"
-    value = output.number(figure.value, exact=figure.is_count)
-    return value if figure.is_count else f"{value} {output.interval(figure.interval)}".strip()
+    text = output.number(figure.value, exact=figure.is_count)
+    if not figure.is_count:
+        text = f"{text} {output.interval(figure.interval)}".strip()
+    return f"{text} ({figure.caveat})" if figure.caveat else text
 
 
 def _print_table(found: Sequence[Figure]) -> None:

@@ -43,12 +43,17 @@ def _per_call(subject: Subject) -> list[Figure]:
     return [each for each in found if (each.row.source, each.row.prog_type) == best]
 
 
+def _price(figure: Figure) -> str:
+    text = f"{figure.jump} {figure.value:.2f} ns"
+    return f"{text} ({figure.caveat})" if figure.caveat else text
+
+
 def choose(subjects: Sequence[Subject], kernel: str | None) -> Prices | None:
     """From the kernel that a snapshot was taken on, if it was measured, or else the last given."""
     by_fit = sorted(subjects, key=lambda each: each.facts.kernel == kernel)
     for subject in reversed(by_fit):
         if found := _per_call(subject):
-            prices = ", ".join(f"{each.jump} {each.value:.2f} ns" for each in found)
+            prices = ", ".join(map(_price, found))
             source = figures.provenance(found[0].row.source, found[0].cpu)
             basis = f"{prices} a call in a chain of 33, on {subject.name}, {source}"
             return Prices(basis, found, by_key=kernel is None)
