@@ -149,6 +149,9 @@ int main(int argc, char **argv)
 	struct test *tests;
 	int nr_selected = 0;
 
+	/* The next file to be opened would take its number, and get the output. */
+	if (fcntl(STDOUT_FILENO, F_GETFD) < 0)
+		errx(EXIT_SETUP, "standard output is closed. To discard it, use > /dev/null.");
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	options__parse(argc, argv);
 	libbpf_set_print(print_libbpf);

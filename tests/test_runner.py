@@ -191,3 +191,11 @@ def test_upstreams_other_options(misbehaving):
     assert "All error logs" in run(misbehaving, "-t", "zz_mixed", "-w", "60", status=1).stdout
     done = run(misbehaving, "-t", "zz_mixed", "--no-error-summary", status=1)
     assert "All error logs" not in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "status"), [([TEST_PROGS, "-t", "limit"], 3), ([ROOT / "vmtest.sh", "--list"], 125)]
+)
+def test_a_closed_stdout(command, status):
+    done = run("sh", "-c", '"$@" >&-', "sh", *command, status=status)
+    assert "standard output is closed" in done.stderr

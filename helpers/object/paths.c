@@ -70,6 +70,8 @@ static int add_path(struct object *o, const struct path *way, const struct endin
 
 static int explore(struct object *o, const struct path *way, struct ending *group, size_t n);
 
+/* NOLINTBEGIN(misc-no-recursion): each level fills one more of the marked slots */
+
 /* The packets of the group all reached one slot. */
 static int go_through(struct object *o, struct path way, struct ending *group, size_t n)
 {
@@ -119,6 +121,8 @@ static int explore(struct object *o, const struct path *way, struct ending *grou
 	}
 	return err;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 /* How often so many runs of the path's first packet pass through a stage's slot. */
 static int count_visits(struct object *o, const struct path *path, const struct stage *stage,

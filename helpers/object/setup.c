@@ -74,7 +74,7 @@ static bool parse_number(const char *text, void *bytes, size_t size)
 	char *end;
 
 	if (!strcmp(text, "true") || !strcmp(text, "false"))
-		return parse_number(*text == 't' ? "1" : "0", bytes, size);
+		digits = *text == 't' ? "1" : "0";
 	if (*digits < '0' || *digits > '9' || size > sizeof(n) || size & (size - 1))
 		return false;
 	errno = 0;

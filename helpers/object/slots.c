@@ -181,7 +181,7 @@ int object__run(const struct object *o, int prog_fd, size_t packet, int repeat,
 		.result = opts.retval,
 		.digest = crc32(0, after, opts.data_size_out),
 		.rewrote = opts.data_size_out != frame->len ||
-			   memcmp(after, frame->bytes, frame->len),
+			   memcmp(after, frame->bytes, frame->len) != 0,
 	};
 	return 0;
 }
