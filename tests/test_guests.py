@@ -115,7 +115,7 @@ def test_code_that_cannot_be_had_gives_no_time(tmp_path, sysctl, jump, words):
         "-k", "v6.1", "--accel=tcg", "--append", f"sysctl.{sysctl}", "-o", tmp_path, *COST
     )
     assert f"tailcall_cost/static/{jump}/len33:OK" in done.stdout
-    assert re.search(f"not replayed: .*{words}", done.stdout)
+    assert re.search(f"not replayed: .*{words}", " ".join(done.stdout.split()))
     assert {row["source"] for row in rows(tailcost("show", "--csv", tmp_path).stdout)} == {"insns"}
 
 

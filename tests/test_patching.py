@@ -55,6 +55,7 @@ def test_a_slow_patch_is_a_regression(patched):
     assert re.search(r"static/per_call .*\] +slower", patched(kernel_edits.SLOW, status=1).stdout)
 
 
+@pytest.mark.slow
 def test_a_patch_that_breaks_the_limit(patched):
     output = patched(kernel_edits.WRONG_LIMIT, status=1).stdout
     assert re.search(r"Patched: +FAILED: .*tailcall_limit/static/33_calls", output, re.DOTALL)
@@ -89,6 +90,7 @@ def test_a_compile_error(patched):
     assert "undeclared" in (ROOT / re.search(r"The log is (.*)", message)[1]).read_text()
 
 
+@pytest.mark.slow
 def test_a_baseline(matrix, tmp_path):
     common = ["-k", "v6.12", "--accel=tcg", "-o", tmp_path, "--append"]
     cost = ["--", "./test_progs", "-a", "tailcall_cost"]
