@@ -91,7 +91,8 @@ def test_each_sample_is_a_process(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(project, "binary", lambda name: tmp_path / name)
         processes = runner.sample([ready], 0.05)
-    assert len(processes) == len(trace.read_text().split()) >= runner.MIN_PROCESSES
+    # Those that shared their core are left out.
+    assert len(trace.read_text().split()) >= len(processes) >= runner.MIN_PROCESSES
     assert all(process.reference > 0 for process in processes)
 
 
