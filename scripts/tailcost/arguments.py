@@ -16,6 +16,7 @@ PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 EXAMPLES = {
     "": """\
 RESULTS is a file from test_progs --results or vmtest.sh, or a folder of them.
+jit, replay and compare also take a sketch: one hop in assembly, named *.s.
 
 examples:
   tailcost show --summary results
@@ -41,6 +42,7 @@ examples:
 examples:
   tailcost compare base.jsonl patched.jsonl
   tailcost compare --pps 754M --calls 4 old/ new/
+  tailcost compare examples/hop-6.12.s my-hop.s
 
 exit status: 1 if any row says slower.""",
     "audit": f"""\

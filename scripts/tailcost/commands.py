@@ -12,6 +12,7 @@ from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, Report
 from tailcost.audit import audits
 from tailcost.compare import sampling, tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
+from tailcost.jit import sketch
 from tailcost.results import subject
 from tailcost.results.case import KEYS
 from tailcost.results.subject import Subject
@@ -21,8 +22,15 @@ def _subjects(*paths: Path) -> list[Subject]:
     return subject.group(results.read(paths))
 
 
+def _with_sketches(*paths: Path) -> list[Subject]:
+    """For the commands that look at code."""
+    sketches = [p for p in paths if p.suffix.lower() == sketch.SUFFIX and not p.is_dir()]
+    runs = results.read(path for path in paths if path not in sketches)
+    return subject.group([*runs, *map(sketch.read, dict.fromkeys(sketches))])
+
+
 def _pairs(a: Path, b: Path) -> list[tuple[Subject, Subject]]:
-    pairs = compare.pair_up(_subjects(a), _subjects(b))
+    pairs = compare.pair_up(_with_sketches(a), _with_sketches(b))
     for pair in pairs:
         subject.tell_apart(pair)
     return pairs
@@ -47,7 +55,7 @@ def jit_command(options: JitOptions) -> int:
         for a, b in _pairs(options.a, options.b):
             found.append(jit.print_diff(a, b, keys, unified=options.unified, part=options.graph))
     else:
-        for each in _subjects(options.a):
+        for each in _with_sketches(options.a):
             if found:
                 output.line()
             found.append(jit.print_hop(each, keys, options.graph))
@@ -55,7 +63,7 @@ def jit_command(options: JitOptions) -> int:
 
 
 def replay_command(options: ReplayOptions) -> int:
-    subjects = _subjects(*options.results)
+    subjects = _with_sketches(*options.results)
     replays = replay.measure(subjects, options.budget or replay.default_budget(subjects))
     timed = [each for each in replays if each.samples]
     if options.csv:

@@ -21,8 +21,8 @@ def _job_in_call(step: Step, previous: str) -> str:
     if insn.is_conditional:
         return previous
     if insn.mnemonic == "nop":
-        # Since ebf7d1f508a7 the nop after the counter becomes a jump while the slot is empty.
-        return "bypass" if previous == "counter" and len(insn.code) == 5 else ""
+        # Since ebf7d1f508a7 a nop before the unwinding becomes a jump while the slot is empty.
+        return "bypass" if previous in {"arguments", "counter"} and len(insn.code) == 5 else ""
     if insn.mnemonic == "pop" or (insn.mnemonic in {"add", "leave"} and "rsp" in insn.writes):
         return "unwind"
     if insn.is_branch or step.accesses is Value.PROG or Value.FUNC in step.uses:
@@ -47,6 +47,15 @@ def _sets_argument(step: Step) -> bool:
 def _saves_above_frame(step: Step) -> bool:
     memory = step.insn.memory
     return bool(memory and memory.base == "rbp" and memory.offset >= 0 and not step.insn.writes)
+
+
+def _out_of_line(call: Sequence[Step]) -> range:
+    """Code behind a call's jump that leads back into the call, as a slow path does."""
+    jumps = [step.insn for step in call if step.insn.mnemonic in {"jmp", "ret"}]
+    check = next((step.insn for step in call if step.insn.is_conditional), None)
+    if check and len(jumps) > 1 and jumps[1].target in range(check.end, jumps[0].end):
+        return range(jumps[0].end, jumps[1].end)
+    return range(0)
 
 
 def in_order_of_interest(graph: Graph) -> list[int]:
@@ -121,19 +130,21 @@ class Hop:
             end += 1
         return end
 
-    def _fall_through(self, call: Sequence[Step]) -> int:
-        """Where the program goes on if no call is made."""
-        inside = range(self.image.start, self.image.end)
-        exits = (s.insn.target for s in call if s.insn.is_conditional and s.insn.target in inside)
-        jumps = (step.insn.end for step in call if step.insn.mnemonic == "jmp")
-        return next(filter(None, exits), next(jumps, self.image.end))
+    def _end_of_call(self, call: Sequence[Step]) -> int:
+        """The first place past its jump that one of its checks leads to."""
+        insns = [step.insn for step in call]
+        jump = next((insn for insn in insns if insn.mnemonic == "jmp"), None)
+        past = range(jump.end if jump else self.image.start, self.image.end)
+        exits = (insn.target for insn in insns if insn.is_conditional and insn.target in past)
+        return next(filter(None, exits), jump.end if jump else self.image.end)
 
     def jobs(self, tail_entry: int | None = None) -> list[str]:
         """One for each step. tail_entry stands in where the function does not show it."""
         call = self._start_of_call()
         prologue = self._end_of_prologue(call)
         entry = self.tail_entry if tail_entry is None else tail_entry
-        fall_through = self._fall_through(self.steps[call:])
+        aside = _out_of_line(self.steps[call:])
+        fall_through = max(self._end_of_call(self.steps[call:]), aside.stop)
         jobs: list[str] = []
         for number, step in enumerate(self.steps):
             if number < prologue:
@@ -143,6 +154,8 @@ class Hop:
                 jobs.append("")
             elif step.insn.address >= fall_through:
                 jobs.append("no call")
+            elif step.insn.address in aside:
+                jobs.append("slow path")
             elif _sets_argument(step) and step.accesses is not Value.MAP:
                 jobs.append("arguments")
             else:

@@ -1,0 +1,114 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A sketch is one hop in assembly. This makes a chain of it, as if a kernel had emitted that."""
+
+import dataclasses
+import io
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_RELOC_TYPE_x64
+
+from tailcost.errors import TailcostError
+from tailcost.results import Run
+from tailcost.results.case import COST_TEST
+from tailcost.results.format1 import MAX_TAIL_CALLS, Capture
+from tailcost.results.graph import Code
+from tailcost.results.records import FORMAT, Facts
+
+SUFFIX = ".s"
+MAX_SIZE = 16 << 10  # of the text, and of the code
+TIMEOUT = 5  # seconds
+
+# Where a kernel might have put them. Programs that are this close are replayed as packed ones.
+MAP, TEXT, ALIGN = 0xFFFF888000100000, 0xFFFFFFFFA0000000, 64
+REL32 = {ENUM_RELOC_TYPE_x64[name] for name in ("R_X86_64_PC32", "R_X86_64_PLT32")}
+LAST_BODY = bytes((0xB8, MAX_TAIL_CALLS, 0, 0, 0, 0xC9, 0xC3))  # mov eax, 33; leave; ret
+
+# "tailcost jit" leaves out the "ptr", without which the assembler adds the size to the address.
+BARE_SIZE = re.compile(r"\b([dq]?word|byte)\s*\[", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True)
+class Assembled:
+    code: bytes
+    tail_entry: int
+    jumps: list[int]  # the offset of each rel32 that leads to the next program
+
+    def at(self, address: int, following: int) -> Code:
+        code = bytearray(self.code)
+        for offset in self.jumps:
+            distance = following + self.tail_entry - (address + offset + 4)
+            code[offset : offset + 4] = distance.to_bytes(4, "little", signed=True)
+        return Code(f"{address:x}", code.hex())
+
+
+def _read_object(path: Path, elf: ELFFile) -> Assembled:
+    sections: dict[str, Any] = {section.name: section for section in elf.iter_sections()}
+    symbols, jumps = sections[".symtab"], []
+    entry = symbols.get_symbol_by_name("tail_entry")
+    if not entry or entry[0]["st_shndx"] == "SHN_UNDEF":
+        raise TailcostError(f"{path} needs the label tail_entry, where a tail call enters it.")
+    for each in sections[".rela.text"].iter_relocations() if ".rela.text" in sections else ():
+        name = symbols.get_symbol(each["r_info_sym"]).name or "an address of its own"
+        if name != "next" or each["r_info_type"] not in REL32 or each["r_addend"] != -4:
+            raise TailcostError(f"{path} uses {name}. A sketch has position, map and `jmp next`.")
+        jumps.append(each["r_offset"])
+    code = sections[".text"].data()
+    if not 0 < len(code) <= MAX_SIZE:
+        raise TailcostError(f"{path} must make from 1 to {MAX_SIZE} bytes of code.")
+    return Assembled(code, entry[0]["st_value"], jumps)
+
+
+def _assemble(path: Path, text: str, position: int) -> Assembled:
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "hop.o"
+        command = ["prlimit", f"--fsize={64 * MAX_SIZE}", f"--cpu={TIMEOUT}", f"--as={1 << 30}"]
+        command += ["as", "--64", "-msyntax=intel", "-mnaked-reg", "--fatal-warnings"]
+        command += [f"-I{path.absolute().parent}", "-o", str(output)]
+        command += [f"--defsym=position={position}", f"--defsym=map={MAP:#x}"]
+        done = subprocess.run(
+            command, input=text, capture_output=True, errors="replace", check=False
+        )
+        if done.returncode:
+            lines = done.stderr.replace("{standard input}", str(path)).splitlines()
+            first = next((line for line in lines if "Assembler messages" not in line), "")
+            raise TailcostError(f"{path} does not assemble: {first or 'it is far too large'}")
+        return _read_object(path, ELFFile(io.BytesIO(output.read_bytes())))
+
+
+def read(path: Path) -> Run:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        text = file.read(MAX_SIZE + 1)
+    if len(text) > MAX_SIZE:
+        raise TailcostError(f"{path} is larger than {MAX_SIZE >> 10} KiB, the limit for a sketch.")
+    text = BARE_SIZE.sub(r"\1 ptr [", text) + "\n"
+    hops = [_assemble(path, text, position) for position in range(MAX_TAIL_CALLS)]
+    if len({hop.tail_entry for hop in hops}) > 1:
+        raise TailcostError(f"{path}: tail_entry must be at one offset in every position.")
+
+    # As in tailcall_cost, the last program tries no call.
+    last = hops[0].code[: hops[0].tail_entry] + LAST_BODY
+    hops.append(Assembled(last, hops[0].tail_entry, []))
+    stride = (max(len(hop.code) for hop in hops) // ALIGN + 1) * ALIGN
+    images = [hop.at(TEXT + n * stride, TEXT + (n + 1) * stride) for n, hop in enumerate(hops)]
+    key, jump = ("static", "direct") if hops[0].jumps else ("dynamic", "unknown")
+    unknown: dict[str, Any] = dict.fromkeys(
+        ("date", "label", "build", "cmdline", "cpu", "clock"), ""
+    )
+    facts = Facts(
+        tool="tailcost",
+        format=FORMAT,
+        kernel=path.name,
+        origin=f"a sketch in {path.parent}/",
+        arch="x86_64",
+        hypervisor=None,
+        bpf_stats=False,
+        mitigations={},
+        sysctls={},
+        **unknown,
+    )
+    return Run(path, facts, [Capture(COST_TEST, key, "tc", jump, None, images, []).as_graph()])
