@@ -35,6 +35,7 @@ TESTS = {
     "mends the base": (FAILS, SOUND, OK, ""),
     "panics": (SOUND, PANICS, REGRESSED, "in limit/stack: Kernel panic - not syncing"),
     "hangs": (SOUND, suite(crash=Crash("still running", "limit")), REGRESSED, "still running"),
+    "is only slow": (SOUND, suite(crash=Crash("", "limit", at_work=True)), UNDECIDED, "--timeout"),
     "panics where the base fails": (FAILS, PANICS, UNDECIDED, "Kernel panic"),
     "both panic": (PANICS, PANICS, UNDECIDED, "both kernels"),
     "only the base panics": (PANICS, SOUND, UNDECIDED, "the base crashed"),

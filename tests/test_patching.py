@@ -120,3 +120,18 @@ def test_a_baseline(matrix, tmp_path):
     assert (
         "is not a results file" in vmtest(*common, "", "--baseline", "README.md", status=125).stderr
     )
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "words"),
+    [
+        ("exec sleep 999", 1, "REGRESSED: the kernel crashed in the command"),
+        ("while sleep 0.2; do echo at work; done", 125, "UNDECIDED: the kernel ran out of time"),
+    ],
+    ids=["hangs", "is slow"],
+)
+def test_a_timeout_is_a_regression_only_without_progress(tree, tmp_path, script, status, words):
+    only_patched = f"echo $TAILCOST_LABEL | grep -q patched || exit 0; {script}"
+    options = ["--patch", WIDE_COUNTER, "--timeout=10", "-o", tmp_path]
+    done = vmtest("-k", tree.path, *options, "--", "sh", "-c", only_patched, status=status)
+    assert words in " ".join(done.stdout.split())

@@ -35,6 +35,8 @@ def _notes(side: Side, test: str) -> list[str]:
 
 
 def _how_it_did(suite: Suite, side: Side) -> str:
+    if suite.crash and suite.crash.at_work:
+        return "did not finish"
     if suite.obstacle or suite.crash:
         return "CRASHED" if suite.crash else "did not run"
     failed, passed = suite.having("FAIL"), suite.having("OK")

@@ -13,6 +13,7 @@ COMMAND = "the command"  # as init.sh names it in the journal
 class Crash:
     what: str  # the first line of a panic or a warning, or that it hung
     during: str = ""  # TEST, TEST/SUBTEST or COMMAND; empty if the kernel did not get so far
+    at_work: bool = False  # its time ran out while it made progress, so it may only be slow
 
 
 @dataclass(frozen=True)

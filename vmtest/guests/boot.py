@@ -12,7 +12,7 @@ from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import faults, initramfs, returned
 from vmtest.guests.guest import Guest
-from vmtest.guests.qemu import Machine
+from vmtest.guests.qemu import Machine, TimedOutError
 from vmtest.guests.returned import RESULTS_START as RESULTS_START
 from vmtest.scratch import temporary_folder
 
@@ -84,12 +84,18 @@ def _failed_run(journal: returned.Returned) -> bytes:
     return journal.records + "".join(json.dumps(record) + "\n" for record in ending).encode()
 
 
-def _read_console(boot: Boot, console: str, journal: returned.Returned, ending: str) -> None:
+def _read_console(
+    boot: Boot, console: str, journal: returned.Returned, ending: VmtestError
+) -> None:
     """Of a guest that panicked, hung or was reset."""
     panic = re.search(r"Kernel panic.*", console)
-    what = "; ".join(filter(None, (faults.find(console)[0], panic[0].strip()))) if panic else ending
+    fault = faults.find(console).fatal
+    what = "; ".join(filter(None, (fault, panic[0].strip()))) if panic else str(ending)
+    # What a kernel that hangs says about that is no progress.
+    is_sound = not (panic or fault or faults.STALL.search(console))
+    at_work = is_sound and isinstance(ending, TimedOutError) and ending.at_work
     boot.kernel_log = console
-    boot.crash = Crash(what, journal.at)
+    boot.crash = Crash(what, journal.at, at_work)
     during = f" in {journal.at}" if journal.at not in {"", COMMAND} else ""
     end = tools.tail(console, CONSOLE_LINES)
     boot.problem = f"{boot.crash.what}{during}.\n" + (
@@ -106,11 +112,11 @@ def boot(
     with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
-        ending = "the guest stopped before its command had ended"
+        ending = VmtestError("the guest stopped before its command had ended")
         try:
             machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
         except VmtestError as error:
-            ending = str(error)
+            ending = error
         sent = returned.read((scratch / "returned").read_bytes())
         if sent.files:
             _read_files(result, sent.files)

@@ -10,6 +10,7 @@ KERNEL_FAULT = re.compile(
     r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault).*)",
     re.MULTILINE,
 )
+STALL = re.compile(r"detected stalls?\b|soft lockup|blocked for more than \d+ seconds")
 END_OF_BOOT = "Run /init as init process"
 END_OF_REPORT = "---[ end trace"
 

@@ -47,8 +47,7 @@ def _judge(result: Boot) -> str:
     """Corrects the status, and returns what there is to say about a boot that did not pass."""
     if result.problem:
         words = last_words(result.kernel_log)
-        # A guest that ran out of time may only have been starved.
-        if words and "--timeout" not in result.problem:
+        if words and not (result.crash and result.crash.at_work):
             result.status = 1
         return f"{result.problem}\n{words}".strip()
     records = [json.loads(line) for line in result.results.splitlines()]

@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tailcost.files import write_atomically
@@ -120,7 +120,7 @@ def save_log(result: Boot, folder: Path, kind: str) -> Path:
 
 def _with_seed(crash: Crash, result: Boot) -> Crash:
     words = fuzzing.last_words(result.kernel_log).replace("\n", ". ")
-    return Crash(f"{crash.what} ({words})", crash.during) if words else crash
+    return replace(crash, what=f"{crash.what} ({words})") if words else crash
 
 
 def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:

@@ -51,6 +51,28 @@ class StoppedError(Exception):
     """Another thread asked for the end."""
 
 
+class TimedOutError(VmtestError):
+    def __init__(self, timeout: float, *, at_work: bool) -> None:
+        super().__init__(f"{TIMED_OUT} after {timeout:g} s (--timeout)")
+        self.at_work = at_work
+
+
+class Pace:
+    """Tells a guest that hangs from one that a busy machine or a short timeout has cut off."""
+
+    def __init__(self, now: float) -> None:
+        self.written, self.last, self.longest_pause = 0, now, 0.0
+
+    def see(self, written: int, now: float) -> None:
+        if written > self.written:
+            self.longest_pause = max(self.longest_pause, now - self.last)
+            self.written, self.last = written, now
+
+    def is_at_work(self, now: float) -> bool:
+        """Its own earlier pauses are the measure, since they grow with the machine's load."""
+        return now - self.last < 2 * self.longest_pause
+
+
 def kvm_problem() -> str | None:
     """/dev/kvm can exist where it cannot run an ordinary guest."""
     if not re.search(r"^flags.* (vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
@@ -126,6 +148,7 @@ class Machine:
         for port in PORTS:
             (folder / port).touch()
         deadline = time.monotonic() + self.timeout
+        pace = Pace(time.monotonic())
         with ExitStack() as stack:
             sinks = {"stdout": sys.stdout.buffer, "stderr": sys.stderr.buffer} if stream else {}
             streams = [
@@ -148,8 +171,10 @@ class Machine:
                     sink.flush()
                 if stop.is_set():
                     raise StoppedError
-                if qemu.returncode is None and not self.interactive and time.monotonic() > deadline:
-                    raise VmtestError(f"{TIMED_OUT} after {self.timeout:g} s (--timeout)")
+                now = time.monotonic()
+                pace.see(sum((folder / port).stat().st_size for port in PORTS), now)
+                if qemu.returncode is None and not self.interactive and now > deadline:
+                    raise TimedOutError(self.timeout, at_work=pace.is_at_work(now))
         if qemu.returncode:
             messages = tools.tail((folder / "qemu").read_text(errors="replace"), 3)
             raise VmtestError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")

@@ -34,16 +34,16 @@ MODULE_TEST = re.compile(
 MODULE_SUMMARY = re.compile(r"test_tail_calls: Summary: (\d+) PASSED, (\d+) FAILED")
 
 
-def _crashed(suite: Suite, what: str) -> Suite:
+def _crashed(suite: Suite, crash: Crash) -> Suite:
     """Upstream's runner names a subtest only once that has ended."""
     last = next(reversed(list(suite.statuses)), "").partition("/")[2]
     during = f"{suite.name}, after {last}" if last else suite.name
-    return replace(suite, crash=Crash(what, during), obstacle="")
+    return replace(suite, crash=replace(crash, during=during), obstacle="")
 
 
 def _unfinished(suite: Suite, output: str) -> Suite:
     why = f"it ended early: {tools.tail(output, 1) or 'no output'}"
-    return _crashed(suite, why) if suite.statuses else replace(suite, obstacle=why)
+    return _crashed(suite, Crash(why)) if suite.statuses else replace(suite, obstacle=why)
 
 
 def read_tailcalls(output: str) -> Suite:
@@ -88,7 +88,7 @@ def read_suites(names: Sequence[str], result: Boot) -> list[Suite]:
         text = output.partition(f"{START} {name}\n")[2].partition(f"{END} {name}\n")[0]
         suite = READERS[name](text)
         if crash and (name == started[-1] or faults.find(text).fatal):
-            suite, crash = _crashed(suite, crash.what), None
+            suite, crash = _crashed(suite, crash), None
         suites.append(suite)
     return suites
 
@@ -153,6 +153,7 @@ def run_all(
 
 def exit_status(suites: Sequence[Suite]) -> int:
     """Where there is no base to judge them against."""
-    if any(suite.crash or suite.having("FAIL") for suite in suites):
+    if any((s.crash and not s.crash.at_work) or s.having("FAIL") for s in suites):
         return 1
-    return 0 if all(suite.having("OK") and not suite.obstacle for suite in suites) else EXIT_SKIP
+    passed = all(s.having("OK") and not s.obstacle and not s.crash for s in suites)
+    return 0 if passed else EXIT_SKIP

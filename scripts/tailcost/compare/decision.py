@@ -44,6 +44,8 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 
 
 def _crashed(crash: Crash) -> str:
+    if crash.at_work:
+        return f"ran out of time while at work in {crash.during or 'its boot'}: raise --timeout"
     return f"crashed in {crash.during}: {crash.what}" if crash.during else crash.what
 
 
@@ -54,8 +56,9 @@ def _base_got_past(base: Suite, name: str) -> bool:
 
 
 def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
-    if ours.crash and ours.crash.during and _base_got_past(base, ours.crash.during):
-        yield f"the kernel {_crashed(ours.crash)}"
+    crash = ours.crash
+    if crash and crash.during and not crash.at_work and _base_got_past(base, crash.during):
+        yield f"the kernel {_crashed(crash)}"
     if failed := [name for name in ours.having("FAIL") if _base_got_past(base, name)]:
         # In another project's suite any one of them may matter, so each is named.
         yield f"{some_of(failed, len(failed) if ours.foreign else 3)} failed"
