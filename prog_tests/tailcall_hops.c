@@ -9,7 +9,7 @@
 #include "tailcall_hops_calls.skel.h"
 
 #define TEST "tailcall_hops"
-#define NR_SHAPES 5
+#define NR_SHAPES 6
 
 static int load_calls(struct experiment *e, struct bpf_object *obj)
 {
@@ -45,12 +45,15 @@ static void measure_calls(double budget)
 	experiment__run(&e, budget);
 }
 
-static void measure_subprog(double budget)
+static void measure_with_subprogs(const char *shape, double budget)
 {
+	char name[CASE_NAME_LEN];
+
+	snprintf(name, sizeof(name), TEST "/%s", shape);
 	if (feature__has(FEATURE_SUBPROG_TAIL_CALL))
-		hops__measure(TEST, "subprog", tailcall_hops__elf_bytes, budget);
-	else if (test__start_subtest("subprog"))
-		feature__require(FEATURE_SUBPROG_TAIL_CALL, TEST "/subprog");
+		hops__measure(TEST, shape, tailcall_hops__elf_bytes, budget);
+	else if (test__start_subtest(shape))
+		feature__require(FEATURE_SUBPROG_TAIL_CALL, name);
 }
 
 void serial_test_tailcall_hops(void)
@@ -64,6 +67,7 @@ void serial_test_tailcall_hops(void)
 	hops__measure(TEST, "stack", tailcall_hops__elf_bytes, budget);
 	hops__measure(TEST, "regs", tailcall_hops__elf_bytes, budget);
 	hops__measure(TEST, "typical", tailcall_hops__elf_bytes, budget);
-	measure_subprog(budget);
+	measure_with_subprogs("subprog", budget);
 	measure_calls(budget);
+	measure_with_subprogs("nested", budget);
 }

@@ -63,8 +63,7 @@ static __always_inline int is_ipv4(struct __sk_buff *skb)
 		return n;                                       \
 	}
 
-/* Each program's frame stays on the stack, so the chain ends in a return for each hop. */
-#define SUBPROG(name, call, n)                                                             \
+#define CALLING_FUNCTION(name, call, n)                                                    \
 	static __noinline int name##_call(struct __sk_buff *skb)                           \
 	{                                                                                  \
 		int position = n;                                                          \
@@ -72,13 +71,32 @@ static __always_inline int is_ipv4(struct __sk_buff *skb)
 		call(skb, (n) + 1);                                                        \
 		barrier_var(position); /* or clang would use the constant in the caller */ \
 		return position;                                                           \
-	}                                                                                  \
-	TC_PROG(name)                                                                      \
-	{                                                                                  \
-		return name##_call(skb);                                                   \
+	}
+
+/* Each program's frame stays on the stack, so the chain ends in a return for each hop. */
+#define SUBPROG(name, call, n)           \
+	CALLING_FUNCTION(name, call, n)  \
+	TC_PROG(name)                    \
+	{                                \
+		return name##_call(skb); \
+	}
+
+/*
+ * Bare hops in a chain that a function starts, at 0 for 33 calls and at 29 for 4. Since
+ * 116e04ba1459 ("bpf, x64: Fix tailcall hierarchy", 6.12) they count in that caller's frame.
+ */
+#define NESTED(name, call, n)                    \
+	CALLING_FUNCTION(name, call, n)          \
+	TC_PROG(name)                            \
+	{                                        \
+		if ((n) == 0 || (n) == 29)       \
+			return name##_call(skb); \
+		call(skb, (n) + 1);              \
+		return n;                        \
 	}
 
 HOP_SHAPE(stack, STACK)
 HOP_SHAPE(regs, REGS)
 HOP_SHAPE(typical, TYPICAL)
 HOP_SHAPE(subprog, SUBPROG)
+HOP_SHAPE(nested, NESTED)

@@ -10,15 +10,14 @@ from tailcost import results
 from tailcost.jit import sites
 
 TEST = "tailcall_hops"
-HOPS = [
-    f"{s}/{key}" for s in ("stack", "regs", "typical", "subprog") for key in ("static", "dynamic")
-]
+SHAPES = ("stack", "regs", "typical", "subprog", "nested")
+HOPS = [f"{shape}/{key}" for shape in SHAPES for key in ("static", "dynamic")]
 CASES = {f"{hop}/{name}" for hop in (*HOPS, "calls") for name in ("per_call", "per_call_4")}
 
 
 def test_every_hop_is_timed_on_the_host(tmp_path):
     done = test_progs("-t", TEST, "--budget=0.1", "--results", tmp_path / "r")
-    assert done.stdout.endswith("1/9 PASSED, 0 SKIPPED, 0 FAILED\n")
+    assert done.stdout.endswith("1/11 PASSED, 0 SKIPPED, 0 FAILED\n")
     assert {r["case"] for r in records(tmp_path / "r", "samples", source="native")} >= CASES
 
 
@@ -39,6 +38,7 @@ def test_guests_count_and_replay_them_by_default(matrix, series):
         ("regs/static", ["push rbx", "push r13", "push r14", "push r15"], ["sub rsp"]),
         ("typical/dynamic", ["sub rsp, 0xd0", "push r15", "byte ["], []),
         ("subprog/static", ["call function1", "jmp next.tail_entry"], []),
+        ("nested/static", ["jmp next.tail_entry"], ["call function1"]),
         ("calls", ["call function4"], ["tail_entry"]),
     ],
 )
@@ -70,6 +70,6 @@ def test_with_the_jit_off_nothing_unsafe_runs(tmp_path):
     skips = {r["test"]: r["reason"] for r in records(tmp_path, "skip")}
     for name in ("limit/large_stack", "hops/stack/static", "hops/typical/dynamic"):
         assert "can panic the kernel" in skips[f"tailcall_{name}"]
-    for name in ("limit/subprog", "hops/subprog"):
+    for name in ("limit/subprog", "hops/subprog", "hops/nested"):
         assert "needs Linux 5.10 and the JIT" in skips[f"tailcall_{name}"]
     assert records(tmp_path, "outcome", subtest="regs/static", status="OK")

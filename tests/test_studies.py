@@ -3,7 +3,7 @@
 
 import pytest
 
-from studies import claims
+from studies import causes, claims
 from studies.published import CHAIGNON
 from vmtest.errors import VmtestError
 
@@ -48,3 +48,10 @@ def test_the_nearest_kernels_stand_in():
     assert claims.stand_ins(ours) == ((4, 19), (5, 9))
     with pytest.raises(VmtestError, match="KERNELS"):
         claims.stand_ins({((5, 10), "on"): 1})
+
+
+def test_each_change_to_the_hop_still_runs_to_the_last_program(tmp_path):
+    changes, rings = causes.measure(tmp_path, budget=0.1)
+    assert [trial.name for trial in changes] == list(causes.CHANGES)
+    assert len(rings) == len(causes.RINGS)
+    assert all(trial.per_call > 0 for trial in changes + rings)

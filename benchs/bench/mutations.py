@@ -165,6 +165,12 @@ MUTANTS = (
     ),
     slower("pause-in-subprogram", "subprog/static/per_call", before(PROLOGUE, IN_SUBPROG, PAUSE)),
     slower(
+        "pause-below-a-subprogram",
+        "nested/static/per_call",
+        # cmp rax, rbp; jb 1f; pause; 1: only a caller's count lies above the frame.
+        before(DIRECT, COUNT, f"EMIT3(0x48, 0x39, 0xE8); EMIT2(X86_JB, 2); {PAUSE}"),
+    ),
+    slower(
         "pause-without-tail-calls",
         "calls/len00",
         before("emit_prologue", "if (tail_call_reachable)\n", f"if (!tail_call_reachable) {PAUSE}"),

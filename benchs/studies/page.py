@@ -59,7 +59,7 @@ def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], m
         host=Kernel.of(host),
         patches=patches,
         mark=mark,
-        hops=("stack", "regs", "typical", "subprog"),
+        hops=("stack", "regs", "typical", "subprog", "nested"),
         steps=summary.steps,
     )
 

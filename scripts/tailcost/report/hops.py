@@ -38,6 +38,7 @@ def section(subjects: Sequence[Subject]) -> Section:
         "Hops like those of real programs",
         "One call, with a static or a dynamic key, from a program that does nothing else (bare), "
         "that has a stack frame (stack), saved registers (regs), or both and a read of the packet "
-        "(typical), or from a subprogram (subprog). “calls” makes function calls instead.",
+        "(typical), from a subprogram (subprog), or in a chain that one starts (nested). "
+        "“calls” makes function calls instead.",
         [panel for test in tests(subjects) for each in subjects for panel in _panels(each, test)],
     )
