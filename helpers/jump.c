@@ -1,20 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Tells the jump from the JIT's bytes. A version, a boot option or sysfs cannot:
- * before 5.15, spectre_v2=off leaves the retpolines in and reports "Vulnerable".
+ * before 5.16, spectre_v2=off leaves the retpolines in and reports "Vulnerable".
  * The sequences are those of emit_indirect_jump() in arch/x86/net/bpf_jit_comp.c.
  */
-#ifndef _GNU_SOURCE
-#define _GNU_SOURCE
-#endif
 #include <string.h>
 
 #include "jump.h"
 #include "thunks.h"
+#include "x86.h"
 
 #define JMP_REL32 0xe9
 #define JMP_REL32_LEN 5
-#define MOVABS_LEN 10
+
+/* It stops early at an instruction that is not known. */
+#define for_each_insn(at, image) for ((at) = 0; length_at(image, at); (at) += length_at(image, at))
 
 static const struct {
 	const char *name;
@@ -49,6 +49,20 @@ static struct jump_site unknown(const char *reason)
 	return (struct jump_site){ .jump = JUMP_UNKNOWN, .reason = reason };
 }
 
+static __u32 length_at(const struct jit_image *image, __u32 at)
+{
+	return image->code ? x86__length(image->code + at, image->len - at) : 0;
+}
+
+static bool decodes(const struct jit_image *image)
+{
+	__u32 at;
+
+	for_each_insn(at, image)
+		;
+	return at == image->len;
+}
+
 static bool holds(const struct jit_image *image, __u32 at, const __u8 *bytes, size_t len)
 {
 	return at + len <= image->len && !memcmp(image->code + at, bytes, len);
@@ -58,13 +72,6 @@ static bool is_jmp_register(const struct jit_image *image, __u32 at)
 {
 	return at + 2 <= image->len && image->code[at] == 0xff &&
 	       (image->code[at + 1] & 0xf8) == 0xe0;
-}
-
-/* movabs of a kernel address, whose random low bytes could pass for a jump. */
-static bool is_kernel_pointer(const struct jit_image *image, __u32 at)
-{
-	return at + MOVABS_LEN <= image->len && (image->code[at] & 0xfe) == 0x48 &&
-	       (image->code[at + 1] & 0xf8) == 0xb8 && image->code[at + MOVABS_LEN - 1] == 0xff;
 }
 
 /* Where a jmp rel32 at this offset leads, or 0. */
@@ -78,32 +85,15 @@ static __u64 jmp_target(const struct jit_image *image, __u32 at)
 	return image->addr + at + JMP_REL32_LEN + rel;
 }
 
-/* The next jmp rel32 is at or after *at. Returns where it leads, or 0 if there is none. */
-static __u64 next_jmp(const struct jit_image *image, __u32 *at)
-{
-	const __u8 *opcode;
-	__u64 target = 0;
-
-	while (!target && image->code && *at < image->len) {
-		opcode = memchr(image->code + *at, JMP_REL32, image->len - *at);
-		if (!opcode)
-			break;
-		*at = opcode - image->code;
-		target = jmp_target(image, (*at)++);
-	}
-	return target;
-}
-
 bool jump__reaches(const struct graph *graph, __u64 addr)
 {
 	const struct program *p;
-	__u64 target;
 	__u32 i, at;
 
 	for (p = graph->programs; p < graph->programs + graph->nr_programs; p++)
 		for (i = 0; i < p->nr_functions; i++)
-			for (at = 0; (target = next_jmp(&p->functions[i].image, &at));)
-				if (target == addr)
+			for_each_insn(at, &p->functions[i].image)
+				if (jmp_target(&p->functions[i].image, at) == addr)
 					return true;
 	return false;
 }
@@ -115,8 +105,9 @@ static bool enters_a_program(const struct graph *graph, const struct jit_image *
 	__u64 target;
 	__u32 at;
 
-	for (at = 0; (target = next_jmp(hop, &at));) {
-		for (p = graph->programs; p < graph->programs + graph->nr_programs; p++) {
+	for_each_insn(at, hop) {
+		target = jmp_target(hop, at);
+		for (p = graph->programs; target && p < graph->programs + graph->nr_programs; p++) {
 			const struct jit_image *entry = &p->functions[0].image;
 
 			if (entry != hop && target - entry->addr < entry->len)
@@ -129,11 +120,10 @@ static bool enters_a_program(const struct graph *graph, const struct jit_image *
 /* Direct, retpoline and ITS sites all end in a jmp rel32. Only the target differs. */
 static enum jump indirect_jump(const struct jit_image *hop)
 {
-	enum jump jump = JUMP_UNKNOWN;
 	const struct thunk *thunk;
 	__u32 at;
 
-	for (at = 0; at < hop->len; at += is_kernel_pointer(hop, at) ? MOVABS_LEN : 1) {
+	for_each_insn(at, hop) {
 		thunk = thunks__find(jmp_target(hop, at));
 		if (thunk && !thunk->returns)
 			return thunk->its ? JUMP_ITS : JUMP_RETPOLINE;
@@ -142,34 +132,46 @@ static enum jump indirect_jump(const struct jit_image *hop)
 		if (holds(hop, at, lfence, sizeof(lfence)) &&
 		    is_jmp_register(hop, at + sizeof(lfence)))
 			return JUMP_LFENCE;
-		/* Two bytes also turn up in blinded constants, so any longer match wins. */
 		if (is_jmp_register(hop, at))
-			jump = JUMP_PLAIN;
+			return JUMP_PLAIN;
 	}
-	return jump;
+	return JUMP_UNKNOWN;
+}
+
+static bool has_insn(const struct jit_image *hop, __u32 from, const __u8 *bytes, size_t len)
+{
+	__u32 at;
+
+	for_each_insn(at, hop)
+		if (at >= from && holds(hop, at, bytes, len))
+			return true;
+	return false;
 }
 
 /* Only a site that is not direct reads a slot: mov ptrs(%rsi,%rdx,8), into rax or rcx. */
 static bool reads_a_slot(const struct jit_image *hop)
 {
-	return memmem(hop->code, hop->len, "\x8b\x8c\xd6", 3) ||
-	       memmem(hop->code, hop->len, "\x8b\x84\xd6", 3);
+	static const __u8 into_rax[] = { 0x48, 0x8b, 0x84, 0xd6 };
+	static const __u8 into_rcx[] = { 0x48, 0x8b, 0x8c, 0xd6 };
+
+	return has_insn(hop, 0, into_rax, sizeof(into_rax)) ||
+	       has_insn(hop, 0, into_rcx, sizeof(into_rcx));
 }
 
 /* A direct site whose slot is empty has a nop for its jump. The prologue's is in the first bytes. */
 static bool has_a_nop_past_its_prologue(const struct jit_image *hop)
 {
 	static const __u8 nop5[] = { 0x0f, 0x1f, 0x44, 0x00, 0x00 };
-	const __u32 skipped = 12;
 
-	return hop->len > skipped &&
-	       memmem(hop->code + skipped, hop->len - skipped, nop5, sizeof(nop5));
+	return has_insn(hop, 12, nop5, sizeof(nop5));
 }
 
 static enum jump classify(const struct graph *graph, const struct jit_image *hop)
 {
 	enum jump indirect = indirect_jump(hop);
 
+	if (!decodes(hop))
+		return JUMP_UNKNOWN;
 	if (enters_a_program(graph, hop))
 		return reads_a_slot(hop) && indirect != JUMP_UNKNOWN ? JUMP_MIXED : JUMP_DIRECT;
 	if ((indirect == JUMP_UNKNOWN || indirect == JUMP_PLAIN) && !reads_a_slot(hop) &&

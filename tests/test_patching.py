@@ -122,6 +122,7 @@ def test_a_baseline(matrix, tmp_path):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "status", "words"),
     [

@@ -132,7 +132,7 @@ def test_a_timed_guest_is_pinned_to_a_performance_core(image, tmp_path):
     machine = qemu.Machine(False, False, False, "", 9, cpu=cpu)
     with subprocess.Popen([*machine.command(image, cores, ""), "-S"], cwd=tmp_path) as process:
         try:
-            wait_for(lambda: "qemu" in Path(f"/proc/{process.pid}/comm").read_text(), 10)
+            wait_for(lambda: "qemu" in Path(f"/proc/{process.pid}/comm").read_text())
             assert os.sched_getaffinity(process.pid) == {cpu}
         finally:
             process.kill()
@@ -151,6 +151,16 @@ def test_a_panic(guest):
 
 def test_a_hang(guest):
     assert "--timeout" in guest("--timeout", "3", "--", "sleep", "999", status=125).stderr
+
+
+@pytest.mark.parametrize(
+    ("writes", "at_work"), [([], False), ([3, 4], False), ([3, 6, 9], True), ([8], True)]
+)
+def test_a_guest_is_at_work_while_it_keeps_its_pace(writes, at_work):
+    pace = qemu.Pace(now=0)
+    for second in range(1, 11):
+        pace.see(sum(at <= second for at in writes), second)
+    assert pace.is_at_work(now=10) == at_work
 
 
 def test_a_mode_that_did_not_take_effect(guest, tmp_path):
