@@ -62,10 +62,13 @@ run:
 need_setup = for tool in $(1); do command -v $$tool > /dev/null || \
 	     { echo "$$tool is missing: run 'make setup $@'." >&2; exit 1; }; done
 
+TESTS_check := -m 'not slow' -n 2 --dist loadgroup
+TESTS_check-slow := -m slow
+
 check check-slow:
 	@$(call need_setup,$(VENV)/pytest $(if $(filter check-slow,$@),mmdebstrap genext2fs))
 	@$(MAKE) -s -j$$(nproc) all tools
-	$(VENV)/python -m pytest -m '$(if $(filter check,$@),not )slow' $(PYTEST_FLAGS)
+	$(VENV)/python -m pytest $(TESTS_$@) $(PYTEST_FLAGS)
 
 lint: $(SKELS) $(OUTPUT)/tests.h
 	@$(call need_setup,clang-format clang-tidy shellcheck $(VENV)/ruff)

@@ -30,26 +30,6 @@ def patched(tree, tmp_path):
     return run_with
 
 
-def test_the_wide_counter(tree, tmp_path):
-    """Whether it is faster depends on the CPU, so test_slow.py asks that."""
-    before = tree.fingerprint()
-    done = vmtest(
-        "-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, status=None
-    )
-    assert done.returncode in {0, 1}, done.stderr
-    assert re.search(r"Patched: +passed .*tailcall_limit", done.stdout)
-    assert re.search(r"\+ +mov qword \[rbp - 8\], rax +counter", done.stdout)
-    assert re.search(r"static/per_call +11 +11 +~ +same", done.stdout)
-    assert "ns, replay on" in done.stdout
-    assert {facts["label"] for facts in records(tmp_path, "run")} == {
-        role + mode for role in ("base", "patched") for mode in ("", ", retpoline off")
-    }
-    assert re.match(r"\nVerdict: +(ok|REGRESSED: .* got slower)", " ".join(done.stdout.split(" ")))
-    assert re.search(r"Timed: +\d+ rows in 2 modes", done.stdout)
-    assert re.search(r"typical/static +\d+ +\d+ +\+2\n", done.stdout)
-    assert tree.fingerprint() == before
-
-
 @pytest.mark.slow
 def test_a_slow_patch_is_a_regression(patched):
     assert re.search(r"static/per_call .*\] +slower", patched(kernel_edits.SLOW, status=1).stdout)
@@ -73,6 +53,27 @@ def test_a_command_decides_under_a_patch(tree, tmp_path):
     options = ["-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, "--"]
     assert re.search(r"Verdict: +ok\n(.*\n)*Not checked: +speed", vmtest(*options, "true").stdout)
     assert "failed on both" in vmtest(*options, "false", status=125).stdout
+
+
+@pytest.mark.alone
+def test_the_wide_counter(tree, tmp_path):
+    """Whether it is faster depends on the CPU, so test_slow.py asks that."""
+    before = tree.fingerprint()
+    done = vmtest(
+        "-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, status=None
+    )
+    assert done.returncode in {0, 1}, done.stderr
+    assert re.search(r"Patched: +passed .*tailcall_limit", done.stdout)
+    assert re.search(r"\+ +mov qword \[rbp - 8\], rax +counter", done.stdout)
+    assert re.search(r"static/per_call +11 +11 +~ +same", done.stdout)
+    assert "ns, replay on" in done.stdout
+    assert {facts["label"] for facts in records(tmp_path, "run")} == {
+        role + mode for role in ("base", "patched") for mode in ("", ", retpoline off")
+    }
+    assert re.match(r"\nVerdict: +(ok|REGRESSED: .* got slower)", " ".join(done.stdout.split(" ")))
+    assert re.search(r"Timed: +\d+ rows in 2 modes", done.stdout)
+    assert re.search(r"typical/static +\d+ +\d+ +\+2\n", done.stdout)
+    assert tree.fingerprint() == before
 
 
 def test_fuzz_is_remarked_on_even_from_the_cache(tree):
