@@ -12,14 +12,15 @@ tail_entry:
 	movabs rsi, map
 	mov edx, position + 1
 
-	.nops 5				# jmp out, while the slot is empty
 	{disp32} mov rax, [rbp - 8]
+	.nops 5				# jmp out, while the slot is empty
 	cmp rax, 33
 	jae slow
 	inc rax
 counted:
 	add rsp, 16
 	jmp next
+	jmp out				# only if that were patched to a nop
 
 slow:	je out
 	cmp qword ptr [rax], 33

@@ -53,8 +53,11 @@ def _out_of_line(call: Sequence[Step]) -> range:
     """Code behind a call's jump that leads back into the call, as a slow path does."""
     jumps = [step.insn for step in call if step.insn.mnemonic in {"jmp", "ret"}]
     check = next((step.insn for step in call if step.insn.is_conditional), None)
-    if check and len(jumps) > 1 and jumps[1].target in range(check.end, jumps[0].end):
-        return range(jumps[0].end, jumps[1].end)
+    for later in jumps[1:]:
+        if check and later.target in range(check.end, jumps[0].end):
+            return range(jumps[0].end, later.end)
+        if later.mnemonic == "ret" or (later.target or 0) < later.end:
+            break
     return range(0)
 
 

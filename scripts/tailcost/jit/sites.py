@@ -67,6 +67,14 @@ def _jump(insns: Sequence[Insn], function: Function, graph: Graph) -> str | None
     return "unknown" if reads_slot else "direct"
 
 
+def _up_to_the_jump(insns: Sequence[Insn]) -> Sequence[Insn]:
+    """A short jump right behind a direct one only leads past code that stands out of line."""
+    match [(insn.mnemonic, len(insn.code)) for insn in insns[-2:]]:
+        case [("jmp" | "nop", 5), ("jmp", 2)]:
+            return insns[:-1]
+    return insns
+
+
 def emitted(function: Function, graph: Graph) -> list[Emitted]:
     """Every shape of the JIT compares the counter with the limit, and jumps past the call."""
     insns = x86.decode(function)
@@ -76,10 +84,9 @@ def emitted(function: Function, graph: Graph) -> list[Emitted]:
         if compare.immediate not in LIMITS or compare.mnemonic != "cmp":
             continue
         end = index.get(branch.target or 0, 0)
-        if branch.mnemonic in {"ja", "jae"} and (
-            jump := _jump(insns[number + 2 : end], function, graph)
-        ):
-            found[end] = Emitted(jump, insns[number:end])
+        call = _up_to_the_jump(insns[number:end])
+        if branch.mnemonic in {"ja", "jae"} and (jump := _jump(call[2:], function, graph)):
+            found[end] = Emitted(jump, call)
     return list(found.values())
 
 
