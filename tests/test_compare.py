@@ -26,6 +26,13 @@ def native_runs(path, medians, minutes=range(0, 20, 2), unit="ns", **facts):
     return write_records(path, found)
 
 
+def test_a_cost_falls_by_no_more_than_all_of_it(tmp_path):
+    old = native_runs(tmp_path / "a.jsonl", [6, 10, 14])
+    new = native_runs(tmp_path / "b.jsonl", [1, 1, 1], IN_TURN)
+    (row,) = rows(tailcost("compare", "--csv", "--no-replay", old, new, status=None).stdout)
+    assert (float(row["low_pct"]), float(row["change_pct"])) == pytest.approx((-100, -90))
+
+
 @pytest.mark.parametrize(
     ("medians", "options", "verdict"),
     [

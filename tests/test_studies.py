@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """How the results page sets our figures beside the published ones."""
 
+import shutil
+
 import pytest
 
-from studies import causes, claims
+from studies import causes, claims, fast_counter
 from studies.published import CHAIGNON
+from tailcost import results
+from tailcost.jit import sites
 from vmtest.errors import VmtestError
 
 
@@ -51,7 +55,30 @@ def test_the_nearest_kernels_stand_in():
 
 
 def test_each_change_to_the_hop_still_runs_to_the_last_program(tmp_path):
-    changes, rings = causes.measure(tmp_path, budget=0.1)
+    changes, rings, designs = causes.measure(tmp_path, budget=0.1)
     assert [trial.name for trial in changes] == list(causes.CHANGES)
     assert len(rings) == len(causes.RINGS)
-    assert all(trial.per_call > 0 for trial in changes + rings)
+    assert len(designs) == len(causes.DESIGNS)
+    assert all(trial.per_call > 0 for trial in changes + rings + designs)
+
+
+@pytest.mark.parametrize("series", ["6.12", "7.3"])
+def test_the_kept_results_of_the_fast_counter_still_replay(series, tmp_path):
+    rows = fast_counter.gains(series, tmp_path, budget=0.2)
+    assert {"static/per_call", "typical/static/per_call_4", "calls/per_call"} <= rows.keys()
+    assert all(float(row["a"]) > 0 for case, row in rows.items() if "2x300" not in case)
+
+
+def test_the_fast_counter_leaves_each_site_with_its_jump(tmp_path):
+    def jumps(path):
+        (run,) = results.read_file(path)
+        return {g.title: [site.jump for site in sites.of_graph(g)] for g in run.graphs}
+
+    shutil.unpack_archive(fast_counter.KEPT, tmp_path)
+    for series in ("6.12", "7.3"):
+        base, patched = (
+            jumps(tmp_path / f"fast-counter-results/{series}-{side}-on.jsonl")
+            for side in ("base", "patched")
+        )
+        assert patched == base
+        assert set(patched["typical/static"]) == {"direct"}

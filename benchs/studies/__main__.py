@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from studies import page
+from studies import causes, fast_counter, page
 from tailcost import results
 from tailcost.errors import TailcostError
 from tailcost.project import ROOT
@@ -46,10 +46,16 @@ def main(mark: str, *old_kernels: str) -> None:
             check=True,
         )
 
-        guests = subject.group(results.read([scratch / "guests"]))
-        (host,) = subject.group(results.read([scratch / "host"]))
-    (ROOT / "docs/results.md").write_text(page.text(guests, host, patches, mark))
-    page.picture(guests, ROOT / "docs/kernels.png")
+        measured = page.Measured(
+            guests=subject.group(results.read([scratch / "guests"])),
+            host=subject.group(results.read([scratch / "host"]))[0],
+            patches=patches,
+            causes=causes.measure(scratch),
+            gains=fast_counter.gains("6.12", scratch),
+        )
+    for name in page.NAMES:
+        (ROOT / "docs" / name).write_text(page.text(name, measured, mark))
+    page.picture(measured.guests, ROOT / "docs/kernels.png")
 
 
 if __name__ == "__main__":

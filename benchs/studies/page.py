@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Fills in the results page, and takes its picture from the report."""
+"""Fills in the pages that hold measured figures, and takes a picture from the report."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,11 +10,24 @@ import jinja2
 from playwright.sync_api import sync_playwright
 
 from studies import claims, published
+from studies.causes import Causes
+from studies.fast_counter import Rows
 from tailcost import report, summary
 from tailcost.report.panels import cell
 from tailcost.results.figures import ByCase
 from tailcost.results.subject import Subject
 from vmtest.kernels.version import Version
+
+NAMES = ("results.md", "advice.md")
+
+
+@dataclass(frozen=True)
+class Measured:
+    guests: Sequence[Subject]
+    host: Subject
+    patches: Mapping[str, str]  # a command, and what it printed
+    causes: Causes
+    gains: Rows
 
 
 @dataclass(frozen=True)
@@ -38,11 +51,11 @@ class Kernel:
         )
 
 
-def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], mark: str) -> str:
-    kernels = sorted(map(Kernel.of, guests), key=lambda each: (each.series, each.mode != "on"))
+def text(name: str, measured: Measured, mark: str) -> str:
+    kernels = sorted(map(Kernel.of, measured.guests), key=lambda k: (k.series, k.mode != "on"))
     per_call, per_call_4 = (
-        {(each.series, each.mode): each.times[f"static/{name}"].value for each in kernels}
-        for name in ("per_call", "per_call_4")
+        {(each.series, each.mode): each.times[f"static/{metric}"].value for each in kernels}
+        for metric in ("per_call", "per_call_4")
     )
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -51,13 +64,15 @@ def text(guests: Sequence[Subject], host: Subject, patches: Mapping[str, str], m
         keep_trailing_newline=True,
     )
     templates.filters |= {"cell": cell, "series": claims.name}
-    return templates.get_template("results.md.j2").render(
+    return templates.get_template(f"{name}.j2").render(
         kernels=kernels,
         claims=claims.judge(per_call, per_call_4),
         stand_in=claims.stand_ins(per_call)[1],
         published=published,
-        host=Kernel.of(host),
-        patches=patches,
+        host=Kernel.of(measured.host),
+        patches=measured.patches,
+        causes=measured.causes,
+        gains=measured.gains,
         mark=mark,
         hops=("stack", "regs", "typical", "subprog", "nested"),
         steps=summary.steps,

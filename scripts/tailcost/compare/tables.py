@@ -30,7 +30,11 @@ class Load:
 
 
 def _bounds(change: Change) -> list[float | None]:
-    return [change.percent_of(shift) for shift in change.difference.interval or ()] or [None, None]
+    """A cost cannot fall by more than all of it. A small difference of two long runs can."""
+    difference = change.difference
+    is_cost = difference.b >= 0 and difference.a > 0 and not _is_slight(change)
+    shifts = [max(each, -difference.a) if is_cost else each for each in difference.interval or ()]
+    return [change.percent_of(shift) for shift in shifts] or [None, None]
 
 
 def percent(value: float | None) -> str:
