@@ -27,45 +27,45 @@ static const struct {
 	__u16 first, last;
 	__u8 operands;
 } opcodes[] = {
-	{ 0x50, 0x5f, 0 },			     /* push, pop */
-	{ 0x63, 0x63, MODRM },			     /* movsxd */
-	{ 0x68, 0x68, IMM },			     /* push */
-	{ 0x69, 0x69, MODRM | IMM },		     /* imul */
-	{ 0x6a, 0x6a, IMM8 },			     /* push */
-	{ 0x6b, 0x6b, MODRM | IMM8 },		     /* imul */
-	{ 0x70, 0x7f, IMM8 },			     /* jcc */
-	{ 0x80, 0x80, MODRM | IMM8 },		     /* arithmetic */
-	{ 0x81, 0x81, MODRM | IMM },		     /* arithmetic */
-	{ 0x83, 0x83, MODRM | IMM8 },		     /* arithmetic */
-	{ 0x84, 0x8d, MODRM },			     /* test, xchg, mov, lea */
-	{ 0x90, 0x99, 0 },			     /* nop, pause, xchg, cdqe, cqo */
-	{ 0xa8, 0xa8, IMM8 },			     /* test */
-	{ 0xa9, 0xa9, IMM },			     /* test */
-	{ 0xb0, 0xb7, IMM8 },			     /* mov */
-	{ 0xb8, 0xbf, WIDE_IMM },		     /* mov */
-	{ 0xc0, 0xc1, MODRM | IMM8 },		     /* shifts */
-	{ 0xc3, 0xc3, 0 },			     /* ret */
-	{ 0xc6, 0xc6, MODRM | IMM8 },		     /* mov */
-	{ 0xc7, 0xc7, MODRM | IMM },		     /* mov */
-	{ 0xc9, 0xc9, 0 },			     /* leave */
-	{ 0xcc, 0xcc, 0 },			     /* int3 */
-	{ 0xd0, 0xd3, MODRM },			     /* shifts */
-	{ 0xe8, 0xe9, REL32 },			     /* call, jmp */
-	{ 0xeb, 0xeb, IMM8 },			     /* jmp */
-	{ 0xf6, 0xf6, MODRM | IMM_IF_TEST | IMM8 },  /* test, not, neg, mul, div */
-	{ 0xf7, 0xf7, MODRM | IMM_IF_TEST | IMM },   /* the same */
-	{ 0xf8, 0xf9, 0 },			     /* clc, stc */
-	{ 0xfe, 0xff, MODRM },			     /* inc, dec, call, jmp, push */
-	{ 0x0f0b, 0x0f0b, 0 },			     /* ud2 */
-	{ 0x0f18, 0x0f1f, MODRM },		     /* prefetch, endbr64, nop */
-	{ 0x0f40, 0x0f4f, MODRM },		     /* cmovcc */
-	{ 0x0f80, 0x0f8f, REL32 },		     /* jcc */
-	{ 0x0f90, 0x0f9f, MODRM },		     /* setcc */
-	{ 0x0fa3, 0x0fa3, MODRM },		     /* bt */
-	{ 0x0fae, 0x0fb8, MODRM },		     /* fences, imul, cmpxchg, movzx, popcnt */
-	{ 0x0fba, 0x0fba, MODRM | IMM8 },	     /* bt */
-	{ 0x0fbc, 0x0fc1, MODRM },		     /* bit scans, movsx, xadd */
-	{ 0x0fc8, 0x0fcf, 0 },			     /* bswap */
+	{ 0x50, 0x5f, 0 },			    /* push, pop */
+	{ 0x63, 0x63, MODRM },			    /* movsxd */
+	{ 0x68, 0x68, IMM },			    /* push */
+	{ 0x69, 0x69, MODRM | IMM },		    /* imul */
+	{ 0x6a, 0x6a, IMM8 },			    /* push */
+	{ 0x6b, 0x6b, MODRM | IMM8 },		    /* imul */
+	{ 0x70, 0x7f, IMM8 },			    /* jcc */
+	{ 0x80, 0x80, MODRM | IMM8 },		    /* arithmetic */
+	{ 0x81, 0x81, MODRM | IMM },		    /* arithmetic */
+	{ 0x83, 0x83, MODRM | IMM8 },		    /* arithmetic */
+	{ 0x84, 0x8d, MODRM },			    /* test, xchg, mov, lea */
+	{ 0x90, 0x99, 0 },			    /* nop, pause, xchg, cdqe, cqo */
+	{ 0xa8, 0xa8, IMM8 },			    /* test */
+	{ 0xa9, 0xa9, IMM },			    /* test */
+	{ 0xb0, 0xb7, IMM8 },			    /* mov */
+	{ 0xb8, 0xbf, WIDE_IMM },		    /* mov */
+	{ 0xc0, 0xc1, MODRM | IMM8 },		    /* shifts */
+	{ 0xc3, 0xc3, 0 },			    /* ret */
+	{ 0xc6, 0xc6, MODRM | IMM8 },		    /* mov */
+	{ 0xc7, 0xc7, MODRM | IMM },		    /* mov */
+	{ 0xc9, 0xc9, 0 },			    /* leave */
+	{ 0xcc, 0xcc, 0 },			    /* int3 */
+	{ 0xd0, 0xd3, MODRM },			    /* shifts */
+	{ 0xe8, 0xe9, REL32 },			    /* call, jmp */
+	{ 0xeb, 0xeb, IMM8 },			    /* jmp */
+	{ 0xf6, 0xf6, MODRM | IMM_IF_TEST | IMM8 }, /* test, not, neg, mul, div */
+	{ 0xf7, 0xf7, MODRM | IMM_IF_TEST | IMM },  /* the same */
+	{ 0xf8, 0xf9, 0 },			    /* clc, stc */
+	{ 0xfe, 0xff, MODRM },			    /* inc, dec, call, jmp, push */
+	{ 0x0f0b, 0x0f0b, 0 },			    /* ud2 */
+	{ 0x0f18, 0x0f1f, MODRM },		    /* prefetch, endbr64, nop */
+	{ 0x0f40, 0x0f4f, MODRM },		    /* cmovcc */
+	{ 0x0f80, 0x0f8f, REL32 },		    /* jcc */
+	{ 0x0f90, 0x0f9f, MODRM },		    /* setcc */
+	{ 0x0fa3, 0x0fa3, MODRM },		    /* bt */
+	{ 0x0fae, 0x0fb8, MODRM },		    /* fences, imul, cmpxchg, movzx, popcnt */
+	{ 0x0fba, 0x0fba, MODRM | IMM8 },	    /* bt */
+	{ 0x0fbc, 0x0fc1, MODRM },		    /* bit scans, movsx, xadd */
+	{ 0x0fc8, 0x0fcf, 0 },			    /* bswap */
 };
 
 static int operands_of(__u16 opcode)
