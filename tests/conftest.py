@@ -22,6 +22,8 @@ os.environ["TAILCOST_MAINLINE_MIRROR"] = "http://127.0.0.1:9/mainline"
 os.environ["TAILCOST_KERNEL_ORG_MIRROR"] = "http://127.0.0.1:9/kernel"
 os.environ["no_proxy"] = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1"]))
 os.environ["MAKEFLAGS"] = ""
+# Or each of several hundred commands would compile the tools again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # A shell's background job ignores SIGINT, and would pass that on to the commands under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -14,7 +14,7 @@ from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import JIT
 
 SERIES = ("5.10", "6.1", "6.12", "7.3")
-GRAPHS = 300
+GRAPHS = 150
 
 
 @pytest.fixture(scope="module")

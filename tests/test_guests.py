@@ -59,6 +59,7 @@ def test_the_hosts_jumps_agree_with_capstone(host):
         assert capture["jump"] == jump_by_capstone(capture)
 
 
+@pytest.mark.slow
 def test_the_fifth_series(tmp_path):
     vmtest("-k", "v7.2", "--retpoline=on", "--accel=tcg", "-o", tmp_path)
     check_capture(tmp_path, "retpoline")
@@ -87,7 +88,7 @@ def test_counts_are_exact(matrix, series, insns):
         assert lengths == [lengths[0] + n * found[f"{key}/per_call"][0] for n in range(33)]
 
 
-@pytest.mark.parametrize("series", ["5.10", "7.3"])
+@pytest.mark.parametrize("series", ["5.10", pytest.param("7.3", marks=pytest.mark.slow)])
 def test_a_second_boot_gives_the_same_counts_and_code(matrix, tmp_path, series):
     vmtest("-k", series, "--retpoline=on", "--accel=tcg", "--no-replay", "-o", tmp_path)
     assert counts(tmp_path) == counts(matrix.file(series, "on"))

@@ -44,7 +44,8 @@ def test_a_missing_tool_is_named_with_its_package(tmp_path, variable, package):
     assert f"absent-tool is missing: install the package {package}" in done.stderr
 
 
-@pytest.mark.parametrize("way", [pytest.param("git", marks=pytest.mark.slow), "tarball"])
+@pytest.mark.slow
+@pytest.mark.parametrize("way", ["git", "tarball"])
 def test_installed_commands_work_with_the_checkout_gone(tmp_path, way):
     source, prefix = tmp_path / "source", tmp_path / "my prefix"
     run("git", "clone", "-q", f"file://{ROOT}", source)

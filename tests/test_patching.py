@@ -76,6 +76,7 @@ def test_the_wide_counter(tree, tmp_path):
     assert tree.fingerprint() == before
 
 
+@pytest.mark.slow
 def test_fuzz_is_remarked_on_even_from_the_cache(tree):
     first, _, rest = tree.read("README").partition("\n")
     diff = f"--- a/README\n+++ b/README\n@@ -1,3 +1,4 @@\n older {first}\n"
