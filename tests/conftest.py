@@ -1,18 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
 """What holds for every test."""
 
-import fcntl
 import os
 import shutil
 import signal
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from playwright.sync_api import sync_playwright
 
 from pages import is_own
-from support import OUTPUT, ROOT, run, tailcost, test_progs, vmtest
+from support import OUTPUT, run, tailcost, test_progs, vmtest
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -47,17 +45,6 @@ def pytest_runtest_setup(item):
     """Kernel builds give way to the other worker, whose tests take times."""
     if is_apart(item) and hasattr(item.config, "workerinput"):
         os.setpriority(os.PRIO_PROCESS, 0, max(5, os.nice(0)))
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_protocol(item):
-    """Keeps the other worker waiting while a test marked "alone" runs."""
-    with Path(__file__).open() as cores:
-        # Without the queue, a worker that goes from test to test would never give way.
-        with (ROOT / "pyproject.toml").open() as queue:
-            fcntl.flock(queue, fcntl.LOCK_EX)
-            fcntl.flock(cores, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
-        return (yield)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -88,7 +88,8 @@ def test_counts_are_exact(matrix, series, insns):
         assert lengths == [lengths[0] + n * found[f"{key}/per_call"][0] for n in range(33)]
 
 
-@pytest.mark.parametrize("series", ["5.10", pytest.param("7.3", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("series", ["5.10", "7.3"])
 def test_a_second_boot_gives_the_same_counts_and_code(matrix, tmp_path, series):
     vmtest("-k", series, "--retpoline=on", "--accel=tcg", "--no-replay", "-o", tmp_path)
     assert counts(tmp_path) == counts(matrix.file(series, "on"))

@@ -43,6 +43,7 @@ def test_a_patch_that_breaks_the_limit(patched):
     assert "faster" not in output.lower()
 
 
+@pytest.mark.slow
 def test_a_patch_that_panics_has_regressed(patched, tmp_path):
     output = " ".join(patched(kernel_edits.PANIC, status=1).stdout.split())
     assert re.search(r"REGRESSED: the kernel crashed in tailcall_cost\S*: .*Kernel panic", output)
@@ -55,7 +56,7 @@ def test_a_command_decides_under_a_patch(tree, tmp_path):
     assert "failed on both" in vmtest(*options, "false", status=125).stdout
 
 
-@pytest.mark.alone
+@pytest.mark.slow
 def test_the_wide_counter(tree, tmp_path):
     """Whether it is faster depends on the CPU, so test_slow.py asks that."""
     before = tree.fingerprint()

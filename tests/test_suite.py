@@ -138,6 +138,7 @@ def test_a_missing_rule_is_caught(sabotaged, tmp_path):
     assert not records(path, "samples")
 
 
+@pytest.mark.slow
 def test_under_sanitizers(tmp_path):
     run("make", "-j2", f"O={tmp_path}", f"EXTRA_CFLAGS={SANITIZERS}", "all", tmp_path / "replay")
     path = tmp_path / "r.jsonl"

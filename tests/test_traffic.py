@@ -212,6 +212,7 @@ done
 """
 
 
+@pytest.mark.slow
 def test_probes_go_with_the_process_and_their_figures_add_up(tmp_path):
     """Only a guest is sure to have probes, so this binary takes the emulator's time for real."""
     edits = [
