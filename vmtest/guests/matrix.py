@@ -119,7 +119,7 @@ def save_log(result: Boot, folder: Path, kind: str) -> Path:
 
 
 def _with_seed(crash: Crash, result: Boot) -> Crash:
-    words = fuzzing.last_words(result.kernel_log).replace("\n", ". ")
+    words = re.sub(r"\.?\n", ". ", fuzzing.last_words(result.kernel_log))
     return replace(crash, what=f"{crash.what} ({words})") if words else crash
 
 
