@@ -3,43 +3,74 @@
  * A core's other thread, which in a VM may run another tenant, wakes and sleeps
  * thousands of times a second. While it is awake the predictors are split in two,
  * and that slows one hop far more than another. A run of taken jumps shows it at once.
+ *
+ * Beside a thread that never sleeps, the jumps are slow throughout, and so look steady.
+ * A run of nops shows that thread, since it is fast whenever the other one stalls.
  */
+#include <sys/param.h>
+
 #include "reference.h"
 #include "sampler.h"
 
 #define TURNS 400
+#define FIRST_TRIES 400 /* to find a moment alone, before any time is judged */
 
-static double least;
-
-double __attribute__((noinline, aligned(64))) reference__time(void)
-{
-	unsigned long long start = sampler__now(), took;
-	int turn;
-
-	for (turn = TURNS; turn; turn--) {
 #ifdef __x86_64__
-		asm volatile(".rept 16; jmp 1f; .balign 64; 1:; .endr");
+#define JUMPS ".rept 16; jmp 1f; .balign 64; 1:; .endr"
 #else
-		asm volatile(".rept 16; nop; .endr");
+#define JUMPS ".rept 16; nop; .endr"
 #endif
+#define NOPS ".rept 128; nop; .endr"
+
+/* A coarse clock may not have moved, and a time of 0 would mean none. */
+#define TIMED_LOOP(name, body)                                          \
+	static double __attribute__((noinline, aligned(64))) name(void) \
+	{                                                               \
+		unsigned long long start = sampler__now(), took;        \
+		int turn;                                               \
+                                                                        \
+		for (turn = TURNS; turn; turn--)                        \
+			asm volatile(body);                             \
+		took = sampler__now() - start;                          \
+		return (double)MAX(took, 1);                            \
 	}
-	took = sampler__now() - start;
-	reference__learn((double)took);
-	return took ? (double)took : 1; /* a coarse clock may not have moved */
+
+TIMED_LOOP(time_jumps, JUMPS)
+TIMED_LOOP(time_nops, NOPS)
+
+static struct reference least;
+
+static void lower(double *known, double ns)
+{
+	if (ns > 0 && (!*known || ns < *known))
+		*known = ns;
 }
 
-double reference__least(void)
+void reference__learn(struct reference seen)
+{
+	lower(&least.jumps, seen.jumps);
+	lower(&least.nops, seen.nops);
+}
+
+double reference__time(void)
+{
+	int tries = least.nops ? 1 : FIRST_TRIES;
+	struct reference now;
+
+	do {
+		now.jumps = time_jumps();
+		now.nops = time_nops();
+		reference__learn(now);
+	} while (--tries);
+	return MAX(now.jumps, now.nops / least.nops * least.jumps);
+}
+
+struct reference reference__least(void)
 {
 	return least;
 }
 
-void reference__learn(double ns)
-{
-	if (ns > 0 && (!least || ns < least))
-		least = ns;
-}
-
 bool reference__is_shared(double ns)
 {
-	return least && ns > least * REFERENCE_SHARED;
+	return least.jumps && ns > least.jumps * REFERENCE_SHARED;
 }

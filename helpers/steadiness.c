@@ -15,17 +15,16 @@ void steadiness__report(const struct samples *samples)
 {
 	size_t i, n = MAX(1, MIN(MAX_STRETCHES, samples->nr_loads / MIN_LOADS));
 	size_t len = samples->nr_loads / n;
-	static double least, most;
+	static double least, most, said;
 	double stretch[len], median;
 	struct record record;
 	struct json *json;
-	static bool said;
 
 	if (!samples->reference[0])
 		return;
 	json = record__begin(&record, "reference", NULL);
 	json__string(json, "source", "native");
-	json__number(json, "least", reference__least());
+	json__number(json, "least", reference__least().jumps);
 	json__open(json, "values", '[');
 	for (i = 0; i < n; i++) {
 		memcpy(stretch, samples->reference + i * len, sizeof(stretch));
@@ -38,10 +37,11 @@ void steadiness__report(const struct samples *samples)
 	record__end(&record);
 
 	if (reference__is_shared(most))
-		least = reference__least();
-	if (said || most <= least * UNSTEADY)
+		least = reference__least().jumps;
+	/* It is said again if it gets much worse, or the first remark would understate it. */
+	if (most / least <= MAX(said, 1) * UNSTEADY)
 		return;
-	said = true;
+	said = most / least;
 	summary__introduce();
 	summary__line("The machine is unsteady: a fixed loop's time changed by %.0f%% during this "
 		      "run.\nThe times may be off by as much, whatever their intervals say.",

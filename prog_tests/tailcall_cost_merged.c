@@ -42,7 +42,7 @@ static const struct ruleset {
 	    { "udp", "rule_udp", NULL, RULE_UDP, 1 },
 	    { "tcp", "rule_tcp", NULL, RULE_TCP, 1 } } },
 	{ "20x1",
-	  0.65,
+	  0.62,
 	  { { "chain", "chain_20x1", "slots_20x1", 0, 20 },
 	    { "merged", "merged_20x1", NULL, 0, 20 } },
 	  "per_call",

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * replay BUDGET CPU_LIMIT NR_PLANS LEAST_REFERENCE < plans > samples
+ * replay BUDGET CPU_LIMIT NR_PLANS LEAST_JUMPS LEAST_NOPS < plans > samples
  *
  * Times captured JIT output in user space, for "tailcost replay". The output is
- * doubles: the number of preempted batches and the reference loop's least time, then nanoseconds by entry and load,
- * then the reference loop's by load. A budget of 0 asks for one short trial.
+ * doubles: the number of preempted batches, the reference loops' two least times,
+ * nanoseconds by entry and load, and then the reference by load. A budget of 0 asks
+ * for one short trial.
  */
 #include <alloca.h>
 #include <cpuid.h>
@@ -170,11 +171,12 @@ int main(int argc, char **argv)
 	struct replay r = { .arenas = { [SMALL_TEXT] = { .is_code = true },
 					[HUGE_TEXT] = { .is_code = true, .huge_pages = true } } };
 	struct sampler sampler = { .ctx = &r, .load = load, .batch = time_case, .unload = unload };
+	struct reference least;
 	struct samples samples;
 	size_t idx, size;
 	int err;
 
-	if (argc != 5)
+	if (argc != 6)
 		quit(EXIT_CANNOT_SET_UP, "this program is run by \"tailcost replay\"\n");
 	if (cpu_is_emulated())
 		quit(EXIT_CANNOT_SET_UP, "this CPU is emulated, so its time is no cost");
@@ -188,7 +190,7 @@ int main(int argc, char **argv)
 		.rounds = 1,
 		.needs_own_core = true,
 	};
-	reference__learn(strtod(argv[4], NULL));
+	reference__learn((struct reference){ strtod(argv[4], NULL), strtod(argv[5], NULL) });
 	srandom((unsigned int)sampler__now());
 
 	if (sandbox__enter(strtoul(argv[2], NULL, 10), size))
@@ -203,7 +205,8 @@ int main(int argc, char **argv)
 	if (err)
 		quit(EXIT_CANNOT_SET_UP, strerror(-err));
 
-	write_doubles((double[]){ samples.preempted, reference__least() }, 2);
+	least = reference__least();
+	write_doubles((double[]){ samples.preempted, least.jumps, least.nops }, 3);
 	for (idx = 0; idx < r.nr_cases; idx++)
 		write_doubles(samples__of(&samples, idx), samples.nr_loads);
 	write_doubles(samples.reference, samples.nr_loads);

@@ -94,7 +94,7 @@ class Replay:
     graphs: dict[str, Timed] = field(default_factory=dict)  # by name; none that was refused
     refused: dict[str, str] = field(default_factory=dict)  # the reason, by the graph's name
     reference: list[float] = field(default_factory=list)  # the loop's time in each process
-    least_reference: float = 0
+    least: runner.Least = runner.UNKNOWN
 
     @property
     def remarks(self) -> list[str]:
@@ -109,9 +109,7 @@ class Replay:
             return []
         stretches = np.array_split(self.reference, max(min(STRETCHES, len(self.reference) // 4), 1))
         return [
-            Reference(
-                "replay", [float(np.median(each)) for each in stretches], self.least_reference
-            )
+            Reference("replay", [float(np.median(each)) for each in stretches], self.least.jumps)
         ]
 
     def as_run(self) -> Run:
@@ -199,7 +197,7 @@ def sample(
     ]
     watch = rivals.Watch()
     try:
-        processes = runner.sample(plans, budget, max(each.least_reference for each in replays))
+        processes = runner.sample(plans, budget, max(each.least for each in replays))
     except BrokenError as error:
         raise TailcostError(f"the replayed code went wrong: {error}.") from error
     disturbances = watch.remarks(sum(process.preempted for process in processes))
@@ -209,7 +207,7 @@ def sample(
 
     for replay in (each for each in replays if each.graphs):
         replay.reference += [process.reference for process in processes]
-        replay.least_reference = min(process.least for process in processes)
+        replay.least = min(process.least for process in processes)
         replay.samples = [each for timed in replay.graphs.values() for each in timed.samples()]
         for samples in replay.samples:
             samples.caveat = caveats.on_figure(samples, replay.subject, replay.facts.processor)

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,20 +33,30 @@ DEATHS = {
 Times = NDArray[np.float64]
 
 
+class Least(NamedTuple):
+    """The least times that the loops of helpers/reference.c have taken, or 0."""
+
+    jumps: float = 0
+    nops: float = 0
+
+
+UNKNOWN = Least()
+
+
 @dataclass(frozen=True)
 class Process:
     """What one start of the runner measured."""
 
     by_plan: list[Times]  # nanoseconds by entry and load
     reference: float  # the reference loop's time beside them
-    least: float  # and the least that it has ever taken
+    least: Least
     preempted: int  # batches that were run again
 
 
 def _run(
-    plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float, least: float = 0
+    plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float, least: Least = UNKNOWN
 ) -> Process:
-    arguments = f"{seconds:f}", str(round(limit)), str(len(plans)), f"{least:f}"
+    arguments = f"{seconds:f}", str(round(limit)), str(len(plans)), *map(str, least)
     try:
         done = subprocess.run(
             [project.binary("replay"), *arguments],
@@ -65,14 +76,15 @@ def _run(
         raise BrokenError(DEATHS.get(done.returncode, fault))
 
     ends = np.cumsum([len(plan.entries) for plan in plans])
-    size = len(done.stdout) - 16
+    size = len(done.stdout) - 24
     if done.returncode or size <= 0 or size % (8 * (ends[-1] + 1)):
         raise BrokenError(message or "it ended the runner")
     numbers = np.frombuffer(done.stdout)
     if not (np.isfinite(numbers) & (numbers >= 0)).all():
         raise BrokenError("it ended the runner")
-    *by_plan, reference = np.split(numbers[2:].reshape(ends[-1] + 1, -1), ends)
-    return Process(by_plan, float(np.median(reference)), float(numbers[1]), int(numbers[0]))
+    preempted, jumps, nops = numbers[:3].tolist()
+    *by_plan, reference = np.split(numbers[3:].reshape(ends[-1] + 1, -1), ends)
+    return Process(by_plan, float(np.median(reference)), Least(jumps, nops), int(preempted))
 
 
 def try_out(plan: Plan) -> None:
@@ -80,12 +92,12 @@ def try_out(plan: Plan) -> None:
     _run([plan], bytes(plan), 0, TRIAL_LIMIT)
 
 
-def sample(plans: Sequence[Plan], budget: float, least: float = 0) -> list[Process]:
+def sample(plans: Sequence[Plan], budget: float, least: Least = UNKNOWN) -> list[Process]:
     """Many short processes, since each holds fixed what moves a figure more than noise does.
 
     That is the runner's own addresses, the physical pages that it gets, and the core
     that it runs on. Those that had to share their core are left out, if enough others
-    are there. least is the reference loop's least time so far.
+    are there. least is what earlier processes found.
     """
     encoded = b"".join(map(bytes, plans))
     seconds = max(min(budget / PROCESSES, MAX_SLICE), 0.001)
@@ -94,7 +106,7 @@ def sample(plans: Sequence[Plan], budget: float, least: float = 0) -> list[Proce
     while True:
         every.append(_run(plans, encoded, seconds, 10 * TRIAL_LIMIT + len(plans) / 10, least))
         least, spent = every[-1].least, time.monotonic() - start
-        alone = [process for process in every if process.reference <= least * SHARED]
+        alone = [process for process in every if process.reference <= least.jumps * SHARED]
         if len(alone) >= MIN_PROCESSES and spent >= budget:
             return alone
         if len(every) >= MIN_PROCESSES and spent >= PATIENCE * budget:
