@@ -14,6 +14,7 @@ from studies.causes import Causes
 from studies.fast_counter import Rows
 from tailcost import report, summary
 from tailcost.report.panels import cell
+from tailcost.results import steadiness
 from tailcost.results.figures import ByCase
 from tailcost.results.subject import Subject
 from vmtest.kernels.version import Version
@@ -49,6 +50,10 @@ class Kernel:
             {figure.row.case: figure for figure in found if not figure.is_count},
             {figure.row.case: figure for figure in found if figure.is_count},
         )
+
+    @property
+    def warnings(self) -> list[str]:
+        return [text for run in self.subject.runs for text in steadiness.within(run)][:1]
 
 
 def text(name: str, measured: Measured, mark: str) -> str:
