@@ -177,7 +177,7 @@ MUTANTS = (
     ),
     # The same code, or code that is as good.
     harmless("comment", before(DIRECT, COUNT, "/* Count it. */")),
-    harmless("test-by-and", (INDIRECT, "EMIT3(0x48, 0x85, 0xC9);", "EMIT3(0x48, 0x21, 0xC9);")),
+    harmless("test-by-cmp", (INDIRECT, "EMIT3(0x48, 0x85, 0xC9);", "EMIT4(0x48, 0x83, 0xF9, 0);")),
     harmless("jump-on-equal", (DIRECT, "X86_JAE", "X86_JE")),
     harmless(
         "count-loaded-for-subprograms-only",
