@@ -10,7 +10,7 @@ from pathlib import Path
 from tailcost.suites import COMMAND, Crash
 from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import faults, initramfs, returned
+from vmtest.guests import faults, initramfs, returned, reuse
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine, TimedOutError
 from vmtest.guests.returned import RESULTS_START as RESULTS_START
@@ -105,6 +105,11 @@ def _read_console(
         boot.files = {"results.jsonl": _failed_run(journal)}
 
 
+def _is_repeatable(guest: Guest, job: initramfs.Job, machine: Machine) -> bool:
+    """Under -icount our own tests give the same every time. A patched kernel always boots."""
+    return guest.role == "base" and machine.icount and job.command[0] == "./test_progs"
+
+
 def boot(
     guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event
 ) -> Boot:
@@ -113,8 +118,13 @@ def boot(
         archive = initramfs.pack(guest, job, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
         ending = VmtestError("the guest stopped before its command had ended")
+        repeatable = not stream and _is_repeatable(guest, job, machine)
+        name = repeatable and reuse.name_of(machine, guest.kernel.image, archive, arguments)
         try:
-            machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
+            if name and reuse.restore(name, scratch):
+                say(f"{guest.name}: nothing has changed, so its last boot is used again")
+            else:
+                machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
         except VmtestError as error:
             ending = error
         sent = returned.read((scratch / "returned").read_bytes())
@@ -124,4 +134,6 @@ def boot(
             _read_console(result, (scratch / "console").read_text(errors="replace"), sent, ending)
         result.stdout = (scratch / "stdout").read_bytes()
         result.stderr = (scratch / "stderr").read_bytes()
+        if name and result.status == 0:
+            reuse.keep(name, scratch)
     return result

@@ -15,7 +15,7 @@ from pathlib import Path
 from vmtest import tools
 from vmtest.errors import VmtestError, say
 
-SECTIONS = ("kernels", "sources", "builds", "selftests", "apt")
+SECTIONS = ("kernels", "sources", "builds", "selftests", "boots", "apt")
 DAY = 24 * 3600
 
 # In each folder that is made here. For an entry, it holds the checksums of the files beside it.
@@ -151,6 +151,15 @@ def entry(
             finally:
                 shutil.rmtree(aside, ignore_errors=True)
         path.touch()
+    return path
+
+
+def find(section: str, name: str) -> Path | None:
+    """What entry() has made, if it is there and undamaged."""
+    path = root() / section / name
+    if not _is_ours(path) or not _is_intact(path, lambda _path: None):
+        return None
+    path.touch()
     return path
 
 
