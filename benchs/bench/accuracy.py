@@ -17,7 +17,7 @@ from bench.measure import TEST_PROGS, VMTEST, Result, medians, timed
 from tailcost import compare, replay, results
 from tailcost.compare import sampling
 from tailcost.replay import caveats
-from tailcost.results import subject
+from tailcost.results import steadiness, subject
 from tailcost.results.case import COST_TEST
 from tailcost.results.graph import Graph, Program
 from tailcost.results.records import Record
@@ -75,12 +75,18 @@ def _subject(path: Path) -> Subject:
     return subject.group(results.read([path]))[0]
 
 
+def _was_unsteady(path: Path) -> bool:
+    return any(map(steadiness.within, results.read([path])))
+
+
 def fidelity(scratch: Path) -> Iterator[Result]:
     """The host's own JIT output, in the kernel and replayed, in turn."""
     path = scratch / "host.jsonl"
     pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    unsteady = 0
     for _ in range(TURNS):
         timed(TEST_PROGS, "-t", "tailcall_cost,tailcall_hops", "--budget", 2, "--results", path)
+        unsteady += _was_unsteady(path)
         native = medians(path)
         (replayed,) = replay.measure([_subject(path)], 1.5, replay.SUMMARY_LENGTHS)
         for samples in replayed.samples:
@@ -88,6 +94,7 @@ def fidelity(scratch: Path) -> Iterator[Result]:
                 pairs[samples.case].append(
                     (native[samples.case], statistics.median(samples.values))
                 )
+    yield Result("runs on an unsteady machine", unsteady, f"of {TURNS}")
     for case, times in sorted(pairs.items(), key=lambda each: each[0].endswith("_4")):
         error = 100 * statistics.median(theirs / ours - 1 for ours, theirs in times)
         in_kernel = statistics.median(ours for ours, _ in times)
@@ -101,11 +108,14 @@ def fidelity(scratch: Path) -> Iterator[Result]:
 def precision(scratch: Path) -> Iterator[Result]:
     """How far the 95% intervals of the XDP rulesets reach, with the default budget."""
     reaches: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    unsteady = 0
     for _ in range(3):
         timed(TEST_PROGS, "-a", "tailcall_cost_merged", "--results", scratch / "host")
+        unsteady += _was_unsteady(scratch / "host")
         for figure in _subject(scratch / "host").figures:
             reach = max(abs(bound - figure.value) for bound in figure.interval or ())
             reaches[figure.row.case].append((reach, figure.value))
+    yield Result("runs on an unsteady machine", unsteady, "of 3")
     share = statistics.median(100 * reach / value for reach, value in reaches["20x1/per_call"])
     yield Result("20x1/per_call: plus or minus", share, "%", at_most=2)
     reach = statistics.median(reach for reach, _ in reaches["2x300/per_call"])

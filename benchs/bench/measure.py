@@ -35,7 +35,7 @@ class Result:
             aim, met = f"{self.at_least:g} or more", self.value >= self.at_least
         else:
             return figure
-        return f"{figure:76}{'met' if met else 'MISSED'}: {aim}"
+        return f"{figure:77} {'met' if met else 'MISSED'}: {aim}"
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,8 @@ def reading(scratch: Path) -> Iterator[Result]:
     yield Result("report on 20 files", usage.seconds, "s", at_most=10)
     usage = timed(TAILCOST, "report", "-o", scratch / "report.html", *files)
     yield Result("report on 100 files", usage.seconds, "s", at_most=15)
-    yield Result("  to open it", _seconds_to_open(scratch / "report.html"), "s", at_most=3)
+    seconds = statistics.median(_seconds_to_open(scratch / "report.html") for _ in range(5))
+    yield Result("  to open it", seconds, "s", at_most=3)
 
 
 def patch(scratch: Path) -> Iterator[Result]:
