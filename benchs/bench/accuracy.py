@@ -10,6 +10,7 @@ import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -145,12 +146,18 @@ def _slowed(base: Subject, delay: str) -> Subject:
     return Subject(delay, [dataclasses.replace(base.runs[0], records=records)])
 
 
-def _changes(a: Subject, b: Subject) -> dict[str, compare.Change]:
+class Trial(NamedTuple):
+    changes: dict[str, compare.Change]  # by case
+    unsteady: bool
+
+
+def _trial(a: Subject, b: Subject) -> Trial:
     """As tailcost compare does it, which takes no shortcut for code that is the same."""
     rules, (old, new) = compare.Rules(), replay.prepare([a, b])
     sampling.until_decided([(old, new)], rules, replay.COMPARISON_BUDGET, replay.SUMMARY_LENGTHS)
     found = compare.compare(a, b, [old, new], rules).changes
-    return {change.row.case: change for change in found if change.row.source == "replay"}
+    changes = {change.row.case: change for change in found if change.row.source == "replay"}
+    return Trial(changes, bool(steadiness.within(old.as_run())))
 
 
 def _booted(kernel: str, folder: Path) -> Subject:
@@ -161,10 +168,11 @@ def _booted(kernel: str, folder: Path) -> Subject:
 def reruns(scratch: Path) -> Iterator[Result]:
     """The same two files, compared again and again. The common answer is the median of them."""
     a, b = _booted("v5.10", scratch / "a"), _booted("v6.12", scratch / "b")
-    trials = [_changes(a, b) for _ in range(TRIALS)]
+    trials = [_trial(a, b) for _ in range(TRIALS)]
+    yield Result("runs on an unsteady machine", sum(t.unsteady for t in trials), f"of {TRIALS}")
     held, flips = [], 0
-    for case in trials[0]:
-        changes = [trial[case] for trial in trials]
+    for case in trials[0].changes:
+        changes = [trial.changes[case] for trial in trials]
         common = statistics.median(change.percent or 0 for change in changes)
         bounds = ([c.percent_of(x) or 0 for x in c.difference.interval or ()] for c in changes)
         held.append(100 * sum(low <= common <= high for low, high in bounds) / TRIALS)
@@ -178,14 +186,14 @@ def reruns(scratch: Path) -> Iterator[Result]:
 def verdicts(scratch: Path) -> Iterator[Result]:
     """Two boots of one kernel; then one of them against the delay that comes nearest to 10%."""
     a, b = (_booted("v5.10", scratch / folder) for folder in "ab")
-    trials = [_changes(a, b).values() for _ in range(TRIALS)]
+    trials = [_trial(a, b).changes.values() for _ in range(TRIALS)]
     alarms = sum(any(c.verdict in {"faster", "slower"} for c in each) for each in trials)
     yield Result("a kernel against itself: false alarms", alarms, f"of {TRIALS}", at_most=1)
     unsure = sum(any(change.verdict == "unsure" for change in each) for each in trials)
     yield Result("  with a row left unsure", unsure, f"of {TRIALS}", at_most=1)
 
     def slowdown(delay: str) -> compare.Change:
-        return _changes(a, _slowed(b, delay))["static/per_call"]
+        return _trial(a, _slowed(b, delay)).changes["static/per_call"]
 
     delay = min(DELAYS, key=lambda delay: abs((slowdown(delay).percent or 0) - 10))
     changes = [slowdown(delay) for _ in range(TRIALS)]
