@@ -8,7 +8,7 @@ import shutil
 import statistics
 import subprocess
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -165,21 +165,30 @@ def _booted(kernel: str, folder: Path) -> Subject:
     return _subject(folder)
 
 
-def reruns(scratch: Path) -> Iterator[Result]:
-    """The same two files, compared again and again. The common answer is the median of them."""
-    a, b = _booted("v5.10", scratch / "a"), _booted("v6.12", scratch / "b")
-    trials = [_trial(a, b) for _ in range(TRIALS)]
-    yield Result("runs on an unsteady machine", sum(t.unsteady for t in trials), f"of {TRIALS}")
-    held, flips = [], 0
+def _held(trials: Sequence[Trial]) -> Iterator[float]:
+    """For each row, the percentage of intervals that hold the median answer."""
     for case in trials[0].changes:
         changes = [trial.changes[case] for trial in trials]
         common = statistics.median(change.percent or 0 for change in changes)
         bounds = ([c.percent_of(x) or 0 for x in c.difference.interval or ()] for c in changes)
-        held.append(100 * sum(low <= common <= high for low, high in bounds) / TRIALS)
-        flips += {change.verdict for change in changes} >= {"faster", "slower"}
+        yield 100 * statistics.fmean(low <= common <= high for low, high in bounds)
+
+
+def reruns(scratch: Path) -> Iterator[Result]:
+    """The same two files, compared again and again."""
+    a, b = _booted("v5.10", scratch / "a"), _booted("v6.12", scratch / "b")
+    trials = [_trial(a, b) for _ in range(TRIALS)]
+    held = list(_held(trials))
     what = f"{len(held)} rows, {TRIALS} times: intervals that hold"
     yield Result(what, statistics.fmean(held), "%", at_least=90)
     yield Result("  in the worst row", min(held), "%")
+    if steady := [trial for trial in trials if not trial.unsteady]:
+        what = f"  in the {len(steady)} runs on a steady machine"
+        yield Result(what, statistics.fmean(_held(steady)), "%")
+    flips = sum(
+        {trial.changes[case].verdict for trial in trials} >= {"faster", "slower"}
+        for case in trials[0].changes
+    )
     yield Result("  rows that were both faster and slower", flips, "", at_most=0)
 
 
