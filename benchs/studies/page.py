@@ -53,7 +53,7 @@ class Kernel:
 
     @property
     def warnings(self) -> list[str]:
-        return [text for run in self.subject.runs for text in steadiness.within(run)][:1]
+        return steadiness.within_any(self.subject.runs)
 
 
 def text(name: str, measured: Measured, mark: str) -> str:

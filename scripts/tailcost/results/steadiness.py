@@ -39,6 +39,11 @@ def within(run: Run) -> list[str]:
     ]
 
 
+def within_any(runs: Iterable[Run]) -> list[str]:
+    """One remark stands for them all."""
+    return [text for run in runs for text in within(run)][:1]
+
+
 def between(runs: Iterable[Run]) -> list[str]:
     speeds = [statistics.median(own) for run in runs if (own := times(run, "native"))]
     if spread := _spread(speeds):
