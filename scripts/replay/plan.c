@@ -10,6 +10,7 @@
 #define PAGE 4096UL
 #define CHUNK 64UL	 /* BPF_PROG_CHUNK_SIZE */
 #define HEADER 8UL	 /* struct bpf_binary_header */
+#define LEAST_HOLE 16UL	 /* that bpf_jit_binary_pack_alloc() adds for the random start */
 #define SLACK 128UL	 /* that bpf_jit_binary_alloc() adds for the random start */
 #define THUNK_PAGES 17UL /* a page for each of MAX_THUNKS, and the end of the last */
 #define INT3 0xcc
@@ -25,6 +26,12 @@ static size_t with_guard(size_t size)
 	return roundup(size, PAGE) + PAGE;
 }
 
+/* What the JIT asks the allocator for. */
+static size_t image_size(const struct plan *plan, const struct piece *function)
+{
+	return roundup(plan->head.preamble + function->len, plan->head.align);
+}
+
 /* The most that a piece takes, wherever in its first page it starts. */
 static size_t room_for(const struct plan *plan, const struct piece *piece)
 {
@@ -33,8 +40,8 @@ static size_t room_for(const struct plan *plan, const struct piece *piece)
 	if (piece->kind == KIND_DATA)
 		return with_guard(piece->size + (piece->place == PAGE ? 0 : PAGE));
 	if (plan->head.packed)
-		return roundup(HEADER + piece->len + 16, CHUNK);
-	return with_guard(HEADER + piece->len + SLACK);
+		return roundup(HEADER + image_size(plan, piece) + LEAST_HOLE, CHUNK);
+	return with_guard(HEADER + image_size(plan, piece) + SLACK);
 }
 
 static void *read_array(size_t n, size_t size, FILE *in)
@@ -83,11 +90,12 @@ int plan__read(struct plan *plan, FILE *in)
 static size_t start_of_function(const struct plan *plan, const struct piece *piece, uint8_t *room)
 {
 	size_t size = room_for(plan, piece) - (plan->head.packed ? 0 : PAGE);
-	size_t hole = MIN(size - HEADER - piece->len, (plan->head.packed ? CHUNK : PAGE) - HEADER);
-	size_t align = plan->head.align;
+	size_t image = image_size(plan, piece), align = plan->head.align;
+	size_t hole = MIN(size - HEADER - image, (plan->head.packed ? CHUNK : PAGE) - HEADER);
+	size_t start = roundup(HEADER, align) + (below(hole) & ~(align - 1));
 
 	memset(room, INT3, size);
-	return MIN(roundup(HEADER, align) + (below(hole) & ~(align - 1)), size - piece->len);
+	return MIN(start, size - image) + plan->head.preamble;
 }
 
 static size_t start_of(const struct plan *plan, const struct piece *piece, uint8_t *room)

@@ -38,7 +38,8 @@ struct plan {
 	struct {
 		uint32_t packed; /* functions share pages */
 		uint32_t align;
-		uint32_t context; /* the piece that a run gets as its argument */
+		uint32_t preamble; /* bytes that the JIT puts before each function */
+		uint32_t context;  /* the piece that a run gets as its argument */
 		uint32_t fresh; /* it and the piece before it, the packet, are reset for each run */
 		uint32_t nr_pieces, nr_relocs, nr_entries;
 	} head;

@@ -12,6 +12,7 @@ import numpy as np
 
 from tailcost.errors import TailcostError
 from tailcost.replay import caveats, plan, rivals, runner
+from tailcost.replay.allocator import allocator_of
 from tailcost.replay.pieces import Plan
 from tailcost.replay.runner import Times
 from tailcost.replay.vet import BrokenError, UnfaithfulError
@@ -146,7 +147,7 @@ def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], boo
     if not graphs:
         replay.refusals.append("nothing to replay: no test that keeps its code ran.")
         return replay
-    allocator = plan.allocator_of(graphs.values())
+    allocator = allocator_of(graphs.values())
     refused: dict[str, tuple[UnfaithfulError, list[str]]] = {}
     for graph in filter(chosen, graphs.values()):
         try:

@@ -38,6 +38,7 @@ class Allocator(NamedTuple):
 
     packed: bool  # programs share pages, as since 5.18
     align: int
+    preamble: int = 0  # bytes before each function
 
 
 @dataclass

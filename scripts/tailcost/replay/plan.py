@@ -2,15 +2,15 @@
 """Turns a graph into a plan that the runner can place anywhere."""
 
 import itertools
-import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from tailcost.jit import flow, x86
 from tailcost.jit.flow import Step
 from tailcost.jit.listing import why_missing
 from tailcost.jit.x86 import Insn
 from tailcost.replay import stand_ins, vet
+from tailcost.replay.allocator import allocator_of
 from tailcost.replay.pieces import PAGE_SIZE, Allocator, Kind, Piece, Plan, Reloc
 from tailcost.replay.stand_ins import Pointer, StandIns
 from tailcost.replay.vet import BrokenError, UnfaithfulError
@@ -126,14 +126,6 @@ class Linker:
                     yield step
         for insns in self.insns[self.nr_functions :]:
             yield from flow.trace(insns, {}, dict.fromkeys(kinds, flow.Value.KERNEL))
-
-
-def allocator_of(graphs: Iterable[Graph]) -> Allocator:
-    """From all of one boot's graphs, since a few addresses may agree by chance. 4.19 hides them."""
-    starts = [{f.start for f in graph.functions if f.addr} for graph in graphs]
-    packed = any(len({start // PAGE_SIZE for start in own}) < len(own) for own in starts)
-    every = set().union(*starts)
-    return Allocator(packed, math.gcd(64, *every) if every else 1)
 
 
 def _check_shape(graph: Graph) -> None:
