@@ -175,6 +175,8 @@ bool experiment__sample(struct experiment *e, double budget)
 		.unload = unload,
 	};
 
+	if (e->rounds && sampler.plan.needs_own_core)
+		sampler.plan.rounds = e->rounds;
 	if (!e->batch)
 		experiment__write_graph(e, &e->graph);
 	return prog_run__sample(&sampler, &e->samples);

@@ -47,6 +47,7 @@ struct experiment {
 	struct entry entries[MAX_ENTRIES];
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;
+	size_t rounds; /* short batches of each entry in a load, if it is to be more than one */
 
 	/* The skeleton's NAME__elf_bytes(). */
 	const void *(*elf_bytes)(size_t *size);

@@ -31,30 +31,35 @@ struct form {
 /* Forms that take turns. The first less the second, over the divisor, is the metric. */
 static const struct ruleset {
 	const char *name;
-	double share; /* of the budget */
+	double share;  /* of the budget */
+	size_t rounds; /* many where a load is slow, and a batch is noisier than a load */
 	struct form forms[MAX_FORMS];
 	const char *metric;
 	unsigned int divisor;
 } rulesets[] = {
 	{ "one_rule",
 	  0.03,
+	  1,
 	  { { "source", "rule_source", NULL, RULE_SOURCE, 1 },
 	    { "udp", "rule_udp", NULL, RULE_UDP, 1 },
 	    { "tcp", "rule_tcp", NULL, RULE_TCP, 1 } } },
 	{ "20x1",
-	  0.62,
+	  0.7,
+	  1,
 	  { { "chain", "chain_20x1", "slots_20x1", 0, 20 },
 	    { "merged", "merged_20x1", NULL, 0, 20 } },
 	  "per_call",
 	  19 },
 	{ "1x300",
 	  0.05,
+	  15,
 	  { { "merged", "merged_1x300", NULL, 0, 300 },
 	    { "first_rule", "rule_source", NULL, 0, 1 } },
 	  "per_rule",
 	  299 },
 	{ "2x300",
-	  0.2,
+	  0.12,
+	  15,
 	  { { "chain", "chain_2x300", "slots_2x300", 0, 600 },
 	    { "merged", "merged_2x300", NULL, 0, 600 } },
 	  "per_call",
@@ -220,6 +225,7 @@ static void plan(struct experiment *e, struct merged_test *t, const char *varian
 		.test = TEST,
 		.id.variant = variant,
 		.xdp = true,
+		.rounds = ruleset->rounds,
 		.packet = packet__build(ordinary_flow),
 		.elf_bytes = tailcall_cost_merged__elf_bytes,
 		.load = load_forms,

@@ -86,7 +86,7 @@ def fidelity(scratch: Path) -> Iterator[Result]:
     pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
     unsteady = 0
     for _ in range(TURNS):
-        timed(TEST_PROGS, "-t", "tailcall_cost,tailcall_hops", "--budget", 2, "--results", path)
+        timed(TEST_PROGS, "-t", "tailcall_cost,tailcall_hops", "--results", path)
         unsteady += _was_unsteady(path)
         native = medians(path)
         (replayed,) = replay.measure([_subject(path)], 1.5, replay.SUMMARY_LENGTHS)
@@ -101,9 +101,6 @@ def fidelity(scratch: Path) -> Iterator[Result]:
         in_kernel = statistics.median(ours for ours, _ in times)
         what = f"{case}, {in_kernel:.2f} ns: replay is {'above' if error > 0 else 'below'} by"
         yield Result(what, abs(error), "%", at_most=10 if case.endswith("per_call") else None)
-        if in_kernel < 2 and case.endswith("per_call"):
-            gap = statistics.median(abs(theirs - ours) for ours, theirs in times)
-            yield Result("  which is", gap, "ns")
 
 
 def precision(scratch: Path) -> Iterator[Result]:
