@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcost replay, with sound code and with code that it must not trust."""
 
+import itertools
+import math
 import os
 import re
 import subprocess
@@ -9,9 +11,11 @@ import pytest
 
 from captures import with_code, without_code
 from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
-from tailcost import project, results
+from tailcost import compare, project, replay, results
+from tailcost.compare import sampling
 from tailcost.replay import plan, runner
 from tailcost.replay.vet import BrokenError
+from tailcost.results import subject
 from tailcost.results.records import Capture
 
 
@@ -91,9 +95,42 @@ def test_each_sample_is_a_process(tmp_path):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(project, "binary", lambda name: tmp_path / name)
         processes = runner.sample([ready], 0.05)
-    # Those that shared their core are left out.
-    assert len(trace.read_text().split()) >= len(processes) >= runner.MIN_PROCESSES
+    assert len(trace.read_text().split()) == len(processes) >= runner.MIN_PROCESSES
     assert all(process.reference > 0 for process in processes)
+
+
+def share_the_core(patch, shared):
+    """Real processes, of which the first few report a shared core and ten times the time."""
+    real, started = runner.sample, itertools.count()
+    least = runner.Least(1000, 1000)
+
+    def reported(process):
+        factor = 10 if next(started) < shared else 1
+        times = [factor * each for each in process.by_plan]
+        return runner.Process(times, factor * least.jumps, least, 0)
+
+    patch.setattr(runner, "sample", lambda plans, *_: list(map(reported, real(plans, 0))))
+
+
+@pytest.mark.parametrize("shared", [0, 9, 30])
+def test_a_comparison_waits_for_its_own_core_and_drops_the_rest(monkeypatch, shared):
+    share_the_core(monkeypatch, shared)
+    sides = [
+        subject.group(results.read([DATA / f"format-1/{v}.jsonl"]))[0] for v in ("5.10", "6.12")
+    ]
+    old, new = replay.prepare(sides, lambda graph: graph.key == "static")
+    sampling.until_decided([(old, new)], compare.Rules(threshold=1e6), 60, [0])
+    for side in (old, new):
+        assert len(side.reference) >= shared + runner.MIN_PROCESSES
+        assert {len(samples.values) for samples in side.samples} == {len(side.reference) - shared}
+        assert not any("unsteady" in remark for remark in side.remarks)
+
+
+def test_a_core_that_stays_shared_is_remarked_on(monkeypatch):
+    share_the_core(monkeypatch, math.inf)
+    (only,) = replay.measure(subject.group(results.read([DATA / "format-1/6.12.jsonl"])), 0, [0])
+    assert {len(samples.values) for samples in only.samples} == {runner.MIN_PROCESSES}
+    assert any("unsteady" in remark for remark in only.remarks)
 
 
 def test_a_rival_on_the_same_cpu_is_noticed():

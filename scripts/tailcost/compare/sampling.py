@@ -17,10 +17,8 @@ ROUND = 1.5  # seconds
 PATIENCE = 4  # times the budget, for rows that stay undecided
 
 
-def _needs_more(change: Change, threshold: float) -> bool:
-    """Also a row whose interval holds the threshold, since its verdict could go either way."""
-    if change.same_code or change.caveat == BLIND:
-        return False
+def _could_go_either_way(change: Change, threshold: float) -> bool:
+    """Also a row that has a verdict, if its interval holds the threshold."""
     beyond = {change.exceeds(threshold, bound) for bound in change.difference.interval or ()}
     return change.verdict == "unsure" or len(beyond) > 1
 
@@ -28,10 +26,13 @@ def _needs_more(change: Change, threshold: float) -> bool:
 def _open_graphs(pairs: Sequence[Pair], rules: Rules) -> set[Timed]:
     found = set()
     for a, b in pairs:
-        names = changes.graph_names(a)
+        names, shared = changes.graph_names(a), a.lacking_own_core()
         for change in changes.timed_changes(a.subject, b.subject, (a, b), rules):
-            if change.row.source == "replay" and _needs_more(change, rules.threshold):
-                found |= {side.graphs[names[change.row[:3]]] for side in (a, b)}
+            if change.row.source != "replay" or change.same_code or change.caveat == BLIND:
+                continue
+            name = names[change.row[:3]]
+            if name in shared or _could_go_either_way(change, rules.threshold):
+                found |= {side.graphs[name] for side in (a, b)}
     return found
 
 

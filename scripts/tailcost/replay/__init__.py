@@ -38,8 +38,10 @@ class Timed:
     graph: Graph
     plan: Plan
     values: dict[Figured, list[float]] = field(default_factory=lambda: defaultdict(list))
+    references: list[float] = field(default_factory=list)  # the reference loop's time in each
 
-    def add(self, entries: Sequence[int], times: Times) -> None:
+    def add(self, entries: Sequence[int], times: Times, reference: float) -> None:
+        self.references.append(reference)
         by_entry = dict(zip(entries, times, strict=True))
         loads: dict[Figured, Times] = {
             delta: (by_entry[delta.a] - by_entry[delta.b]) / delta.divisor
@@ -59,8 +61,9 @@ class Timed:
             if number in needed or entry.length is None or entry.length in lengths
         ]
 
-    def samples(self) -> list[Samples]:
-        graph = self.graph
+    def samples(self, least: runner.Least) -> list[Samples]:
+        """A later process that had its own core takes the place of one that had not."""
+        graph, kept = self.graph, runner.worth_keeping(self.references, least)
         return [
             Samples(
                 test=graph.test,
@@ -76,7 +79,7 @@ class Timed:
                 resolution=0,
                 dropped=0,
                 headline=figured.headline,
-                values=list(values),
+                values=[values[process] for process in kept],
             )
             for figured, values in self.values.items()
         ]
@@ -101,6 +104,14 @@ class Replay:
     def remarks(self) -> list[str]:
         return self.notes + steadiness.within(self.as_run())
 
+    def lacking_own_core(self) -> list[str]:
+        """The names of the graphs whose figures still hold processes that shared their core."""
+        return [
+            name
+            for name, timed in self.graphs.items()
+            if runner.nr_alone(timed.references, self.least) < runner.MIN_PROCESSES
+        ]
+
     def records(self) -> list[Record]:
         notes = [Note("replay", text) for text in (*self.refusals, *self.notes)]
         return [self.facts, *self.samples, *self._reference(), *notes, End()]
@@ -108,7 +119,13 @@ class Replay:
     def _reference(self) -> list[Reference]:
         if not self.reference or min(self.reference) <= 0:
             return []
-        stretches = np.array_split(self.reference, max(min(STRETCHES, len(self.reference) // 4), 1))
+        slowest = max(
+            timed.references[process]
+            for timed in self.graphs.values()
+            for process in runner.worth_keeping(timed.references, self.least)
+        )
+        used = [time for time in self.reference if time <= slowest]
+        stretches = np.array_split(used, max(min(STRETCHES, len(used) // 4), 1))
         return [
             Reference("replay", [float(np.median(each)) for each in stretches], self.least.jumps)
         ]
@@ -204,12 +221,14 @@ def sample(
     disturbances = watch.remarks(sum(process.preempted for process in processes))
     for process in processes:
         for timed, numbers, times in zip(graphs, entries, process.by_plan, strict=True):
-            timed.add(numbers, times)
+            timed.add(numbers, times, process.reference)
 
     for replay in (each for each in replays if each.graphs):
         replay.reference += [process.reference for process in processes]
         replay.least = min(process.least for process in processes)
-        replay.samples = [each for timed in replay.graphs.values() for each in timed.samples()]
+        replay.samples = [
+            each for timed in replay.graphs.values() for each in timed.samples(replay.least)
+        ]
         for samples in replay.samples:
             samples.caveat = caveats.on_figure(samples, replay.subject, replay.facts.processor)
         replay.note(disturbances + caveats.explain(replay.samples))

@@ -4,7 +4,7 @@
 import signal
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -92,12 +92,22 @@ def try_out(plan: Plan) -> None:
     _run([plan], bytes(plan), 0, TRIAL_LIMIT)
 
 
+def nr_alone(references: Iterable[float], least: Least) -> int:
+    """How many of the processes that saw these times of the reference loop had their own core."""
+    return sum(reference <= least.jumps * SHARED for reference in references)
+
+
+def worth_keeping(references: Sequence[float], least: Least) -> list[int]:
+    """The processes that had their own core. If they are too few, the next best make up for it."""
+    best_first = sorted(range(len(references)), key=references.__getitem__)
+    return sorted(best_first[: max(nr_alone(references, least), MIN_PROCESSES)])
+
+
 def sample(plans: Sequence[Plan], budget: float, least: Least = UNKNOWN) -> list[Process]:
     """Many short processes, since each holds fixed what moves a figure more than noise does.
 
     That is the runner's own addresses, the physical pages that it gets, and the core
-    that it runs on. Those that had to share their core are left out, if enough others
-    are there. least is what earlier processes found.
+    that it runs on. least is what earlier processes found.
     """
     encoded = b"".join(map(bytes, plans))
     seconds = max(min(budget / PROCESSES, MAX_SLICE), 0.001)
@@ -106,8 +116,7 @@ def sample(plans: Sequence[Plan], budget: float, least: Least = UNKNOWN) -> list
     while True:
         every.append(_run(plans, encoded, seconds, 10 * TRIAL_LIMIT + len(plans) / 10, least))
         least, spent = every[-1].least, time.monotonic() - start
-        alone = [process for process in every if process.reference <= least.jumps * SHARED]
-        if len(alone) >= MIN_PROCESSES and spent >= budget:
-            return alone
-        if len(every) >= MIN_PROCESSES and spent >= PATIENCE * budget:
-            return sorted(every, key=lambda process: process.reference)[:MIN_PROCESSES]
+        alone = nr_alone((process.reference for process in every), least)
+        allowed = budget if alone >= MIN_PROCESSES else PATIENCE * budget
+        if len(every) >= MIN_PROCESSES and spent >= allowed:
+            return every
