@@ -49,8 +49,8 @@ install_packages() {
 	as_root env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" > /dev/null
 }
 
-newest_clang() {
-	apt-cache pkgnames clang- | grep -xE 'clang-[0-9]+' | sort -V | tail -n 1
+oldest_and_newest_clang() {
+	apt-cache pkgnames clang- | grep -xE 'clang-[0-9]+' | sort -V | sed -n '1p; $p'
 }
 
 # shellcheck disable=SC2046,SC2086 # the lists are split on purpose
@@ -65,7 +65,7 @@ else
 	fi
 	# Only now is apt sure to have read its index.
 	if [ "${1-}" = slow ]; then
-		packages=$(missing $(newest_clang))
+		packages=$(missing $(oldest_and_newest_clang))
 		[ -z "$packages" ] || install_packages $packages
 	fi
 fi

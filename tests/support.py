@@ -5,9 +5,11 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
+from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,6 +48,18 @@ def vmtest(*arguments, **options):
 
 def tailcost(*arguments, **options):
     return run(ROOT / "tailcost", *arguments, **options)
+
+
+@cache
+def example(name):
+    run("make", "-s", *([f"O={OUTPUT}"] if OUTPUT else []), "examples")
+    return ROOT / (OUTPUT or "build") / f"examples/pipeline/{name}.bpf.o"
+
+
+def offered_clangs():
+    """The packages that apt has, from the oldest to the newest."""
+    names = re.findall(r"(?m)^clang-\d+$", run("apt-cache", "pkgnames", "clang-").stdout)
+    return sorted(names, key=lambda name: int(name.removeprefix("clang-")))
 
 
 def records(path, type=None, **fields):

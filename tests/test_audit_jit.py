@@ -2,14 +2,13 @@
 """What tailcost audit says of a file, against what real kernels make of it. Nothing is run."""
 
 import os
-import re
 import shutil
 
 import pytest
 
 import audit_programs
 import audits
-from support import records, rows, run, tailcost, vmtest
+from support import offered_clangs, records, rows, run, tailcost, vmtest
 
 SITES = audits.SAMPLES / "sites.c"
 
@@ -71,10 +70,9 @@ def test_c_samples(hold, tmp_path, cpu):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("pick", "cpu"), [(min, "v2"), (max, "v4")])
+@pytest.mark.parametrize(("pick", "cpu"), [(0, "v2"), (-1, "v4")], ids=["oldest", "newest"])
 def test_c_samples_by_other_compilers(hold, tmp_path, pick, cpu):
-    offered = run("apt-cache", "pkgnames", "clang-").stdout
-    clang = f"clang-{pick(map(int, re.findall(r'(?m)^clang-([0-9]+)$', offered)))}"
+    clang = offered_clangs()[pick]
     assert shutil.which(clang), f"install the package {clang}"
     check_samples(hold, audits.build(tmp_path / "sites.o", SITES, f"-mcpu={cpu}", clang=clang))
 

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import ROOT, records, run, test_progs
+from support import ROOT, example, records, run, test_progs
 from vmtest.kernels.resolve import resolve
 
 SELFTESTS = "tools/testing/selftests/bpf"
@@ -153,6 +153,7 @@ def test_the_tests_pass_under_the_runner_of_linux_6_12(tmp_path):
     for runner in runners:
         results = tmp_path / f"{runner}.jsonl"
         env = {"TAILCOST_BUDGET": 0.2, "TAILCOST_RESULTS": results}
+        env["TAILCOST_OBJECT"] = example("chain")
         env["TAILCOST_COUNTERS"] = "task-clock"  # the default events skip without a PMU
         done = run(selftests / runner, cwd=selftests, env=env)
         assert "bpf_testmod" in done.stderr  # only upstream's runner speaks of it

@@ -9,7 +9,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from experiments import figures, median, new_folder, notes
-from support import DATA, OUTPUT, ROOT, TEST_PROGS, records, rows, run, tailcost, test_progs, vmtest
+from support import (
+    DATA,
+    ROOT,
+    TEST_PROGS,
+    example,
+    records,
+    rows,
+    run,
+    tailcost,
+    test_progs,
+    vmtest,
+)
 from test_packets import frame, pcap
 
 TEST = "tailcall_object"
@@ -31,12 +42,6 @@ def built(name, *defines):
         path,
     )
     return path
-
-
-@cache
-def example(name):
-    run("make", "-s", *([f"O={OUTPUT}"] if OUTPUT else []), "examples")
-    return ROOT / (OUTPUT or "build") / f"examples/pipeline/{name}.bpf.o"
 
 
 @pytest.fixture

@@ -2,11 +2,10 @@
 """What make setup asks for on a machine that has nothing, and what says so afterwards."""
 
 import os
-import re
 
 import pytest
 
-from support import TEST_PROGS, copy_of_the_tree, run
+from support import TEST_PROGS, copy_of_the_tree, offered_clangs, run
 
 RECORDER = '#!/bin/sh\necho "$(basename "$0") $*" >> "$RECORD"\n'
 
@@ -60,11 +59,8 @@ def test_any_other_goal_gets_everything(asked, goals):
 
 def test_the_slow_checks_get_their_own_packages(asked):
     added = asked("setup", "check-slow") - asked("setup")
-    assert {re.sub(r"-\d+$", "-NN", name) for name in added} == {
-        "mmdebstrap",
-        "genext2fs",
-        "clang-NN",
-    }
+    clangs = offered_clangs()
+    assert added == {"mmdebstrap", "genext2fs", clangs[0], clangs[-1]}
 
 
 @pytest.mark.parametrize(

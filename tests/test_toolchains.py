@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from support import run
+from support import offered_clangs, run
 from vmtest.kernels.resolve import resolve
 
 pytestmark = pytest.mark.slow
@@ -22,9 +22,8 @@ def check(test_progs):
 
 
 def test_the_newest_clang(tmp_path):
-    offered = run("apt-cache", "pkgnames", "clang-").stdout
-    version = max(map(int, re.findall(r"^clang-(\d+)$", offered, re.MULTILINE)))
-    clang = f"clang-{version}"
+    clang = offered_clangs()[-1]
+    version = clang.removeprefix("clang-")
     assert shutil.which(clang), f"install the package {clang}"
 
     run("make", JOBS, f"O={tmp_path}", f"CLANG={clang}")
