@@ -10,7 +10,8 @@ import pytest
 from support import ROOT, run, vmtest
 from vmtest import scratch
 from vmtest.errors import VmtestError
-from vmtest.kernels import cache
+from vmtest.kernels import cache, kconfig
+from vmtest.kernels.build import Workspace
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +86,23 @@ def test_a_later_run_removes_what_a_killed_one_left(tmp_path):
 
     cache.entry("sources", "live", fill_while_another_run_starts)
     assert leftovers() == {mine.parent}
+
+
+def test_a_config_that_lost_an_option_is_made_again(tmp_path):
+    """Any build while pahole is missing takes BTF out of the .config."""
+    workspace, wanted = Workspace(tmp_path), {"CONFIG_DEBUG_INFO_BTF": "y"}
+    dot_config, log = workspace.objects / ".config", tmp_path / "log"
+    for folder in (workspace.tree, workspace.objects):
+        folder.mkdir()
+    (workspace.tree / "Makefile").write_text(
+        "tinyconfig:\n\techo CONFIG_TINY=y > $(O)/.config\nolddefconfig:\n"
+    )
+
+    def times_configured():
+        workspace.configure(wanted, wanted, "6.12", log)
+        assert kconfig.load(dot_config) == {"CONFIG_TINY": "y"} | wanted
+        return log.read_text().count("CONFIG_TINY")
+
+    assert (times_configured(), times_configured()) == (1, 1)
+    dot_config.write_text("CONFIG_TINY=y\n")
+    assert times_configured() == 2
