@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcall_fuzz and vmtest.sh --fuzz, on Debian's kernels and on one with an old bug put back."""
 
+import contextlib
+import io
 import re
 
 import pytest
@@ -9,6 +11,7 @@ from hypothesis import strategies as st
 
 from bench.mutations import MUTANTS
 from support import records, test_progs, vmtest
+from tailcost import output
 from vmtest.guests import fuzzing
 from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import JIT
@@ -109,6 +112,15 @@ def test_each_seed_goes_to_one_short_boot(first, count, workers):
     assert [share.start for share in shares] == [first, *(share.stop for share in shares[:-1])]
     assert shares[-1].stop == first + count
     assert all(0 < len(share) <= fuzzing.MOST_PER_BOOT for share in shares)
+
+
+@given(st.integers(1, 150))
+def test_the_way_to_run_a_seed_again_is_never_wrapped(before):
+    words = fuzzing.last_words("tailcall_fuzz: seed 12345\n").replace("\n", ". ")
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        output.paragraph(f"{'x' * (before % 7)} {'word ' * (before // 7)}{words}", " " * 13)
+    assert "--fuzz 1 --seed 12345" in printed.getvalue()
+    assert max(map(len, printed.getvalue().splitlines())) <= output.WIDTH
 
 
 def patched(mutant, folder, *arguments):

@@ -3,6 +3,7 @@
 
 import csv
 import io
+import re
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,8 @@ from tailcost.errors import printable
 from tailcost.stats import Interval
 
 WIDTH = 72  # of a line in a mail
+OPTIONS = re.compile(r"--[\w-]+ \d+( --[\w-]+ \d+)*")
+GLUE = "\0"  # a space that is no place to wrap; printable() lets none through
 
 Cell = str | float | None
 
@@ -24,15 +27,18 @@ def line(text: str = "") -> None:
 
 
 def paragraph(text: str, indent: str = "") -> None:
-    """Wrapped for a mail. The indent is that of the lines after the first."""
+    """Wrapped for a mail. The indent is that of the lines after the first.
+
+    Options with their numbers stay on one line, to be pasted.
+    """
     lines = textwrap.wrap(
-        printable(text),
+        OPTIONS.sub(lambda found: found[0].replace(" ", GLUE), printable(text)),
         WIDTH,
         subsequent_indent=indent,
         break_long_words=False,
         break_on_hyphens=False,
     )
-    print("\n".join(lines))
+    print("\n".join(lines).replace(GLUE, " "))
 
 
 def number(value: float, *, exact: bool = False) -> str:
