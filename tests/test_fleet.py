@@ -278,7 +278,7 @@ def test_two_servers_install_and_boot_kernels(tmp_path):
 
     for host, release, mode in (("a", newer, "on"), ("a", newer, "off"), ("b", older, "on")):
         folder = tmp_path / "results/fleet" / host / release / mode
-        assert {r["jump"] for r in records(folder, "jit", key="dynamic")} == {MODES[mode].jump}
+        assert {r["jump"] for r in records(folder, "graph", key="dynamic")} == {MODES[mode].jump}
         for facts in records(folder, "run"):
             assert (facts["kernel"], facts["label"]) == (release, f"{host}, retpoline {mode}")
             assert '"site.note=a; b"' in facts["cmdline"]
