@@ -91,14 +91,18 @@ results:
 	@$(MAKE) -s -j$$(nproc) all tools
 	@scripts/python.sh studies $(call quote,$(MARK)) $(KERNELS)
 
-# The tree keeps its layout, so that the tools find one another as they do here.
+# The tree keeps its layout, so that the tools find one another as they do here. pip writes
+# the path of Python into the scripts that it installs, so DESTDIR is taken out of that.
 install: all tools
 	install -d "$(LIBDIR)/build" "$(DESTDIR)$(PREFIX)/bin"
 	tar -c --exclude=__pycache__ COPYING README.md VERSION docs examples helpers prog_tests \
 		progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
 	install $(TEST_PROGS) "$(LIBDIR)"
 	install $(OUTPUT)/test_progs-static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay "$(LIBDIR)/build"
-	scripts/venv.sh "$(LIBDIR)/.venv" scripts/requirements.txt
+	scripts/venv.sh "$(LIBDIR)/.venv" scripts/fleet/requirements.txt
+ifneq ($(DESTDIR),)
+	sed -i "1,2s|$$(realpath -s "$(DESTDIR)")||" "$(LIBDIR)"/.venv/bin/ansible*
+endif
 	ln -sf ../lib/tailcost/vmtest/vmtest.sh "$(DESTDIR)$(PREFIX)/bin/vmtest.sh"
 	ln -sf ../lib/tailcost/scripts/tailcost.sh "$(DESTDIR)$(PREFIX)/bin/tailcost"
 

@@ -65,3 +65,5 @@ def test_installed_commands_work_with_the_checkout_gone(tmp_path, way):
     run(prefix / "bin/tailcost", "report", "-o", "r.html", DATA / "format-1", **elsewhere)
     done = run(prefix / "bin/vmtest.sh", "-k", "v5.10", "--accel=tcg", "-o", "out", **elsewhere)
     assert "replay on" in done.stdout
+    playbook = (".venv/bin/ansible-playbook", "--syntax-check", "scripts/fleet/measure.yml")
+    run(*playbook, cwd=prefix / "lib/tailcost", env={"ANSIBLE_HOME": tmp_path / "ansible"})
