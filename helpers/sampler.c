@@ -17,12 +17,16 @@
 #define MAX_ATTEMPTS 200
 #define LONGEST_WAIT 1e6 /* ns on one CPU */
 #define MAX_SHARED_ATTEMPTS 20
+#define LONG_SLEEP 1e6 /* ns */
+#define WAKING 3e6     /* ns */
 
 struct scratch {
 	size_t *order;
 	double *batches;    /* plan.rounds for each case */
 	double *references; /* one for each batch of a load */
 	double patience;    /* the ns that may still go on waiting for the core */
+	long sleeps;	    /* as of the last batch, like off_cpu */
+	double off_cpu;	    /* the wall clock less our CPU time, in ns */
 	struct pinning pinning;
 	unsigned int seed;
 };
@@ -54,6 +58,38 @@ static void shuffle(size_t *order, size_t n, unsigned int *seed)
 	}
 }
 
+static double to_ns(struct timeval time)
+{
+	return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
+}
+
+/* A loop that only reads the clock leaves the core as drowsy as sleep does. */
+static void work_until(double end)
+{
+	volatile int turn;
+
+	while ((double)sampler__now() < end)
+		for (turn = 0; turn < 1000; turn++)
+			;
+}
+
+/*
+ * A core that has slept, as through a grace period, can be a fifth slower for some
+ * milliseconds. That is too little to pass for a shared core, so give it work first.
+ */
+static void wake_up(struct scratch *tmp)
+{
+	double now = (double)sampler__now(), off_cpu;
+	struct rusage usage;
+
+	getrusage(RUSAGE_SELF, &usage);
+	off_cpu = now - to_ns(usage.ru_utime) - to_ns(usage.ru_stime);
+	if (usage.ru_nvcsw != tmp->sleeps && off_cpu - tmp->off_cpu > LONG_SLEEP)
+		work_until(now + WAKING);
+	tmp->sleeps = usage.ru_nvcsw;
+	tmp->off_cpu = off_cpu;
+}
+
 /* One core can be shared for seconds on end, while another is free. */
 static double wait_for_own_core(struct scratch *tmp)
 {
@@ -82,6 +118,8 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 	double before, after;
 
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		if (s->plan.needs_own_core)
+			wake_up(tmp);
 		before = s->plan.budget > 0 ? wait_for_own_core(tmp) : 0;
 		err = s->batch(s->ctx, idx, cost);
 		after = s->plan.budget > 0 ? reference__time() : 0;
