@@ -63,9 +63,14 @@ static double to_ns(struct timeval time)
 	return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
 }
 
-/* A loop that only reads the clock leaves the core as drowsy as sleep does. */
-static void work_until(double end)
+/*
+ * A core that has had little to do, be it asleep or clearing pages, can be a fifth
+ * slower for milliseconds. That is too little to pass for a shared core, and only
+ * ordinary work ends it: a loop that just reads the clock does not.
+ */
+static void work_for(double ns)
 {
+	double end = (double)sampler__now() + ns;
 	volatile int turn;
 
 	while ((double)sampler__now() < end)
@@ -73,11 +78,7 @@ static void work_until(double end)
 			;
 }
 
-/*
- * A core that has slept, as through a grace period, can be a fifth slower for some
- * milliseconds. That is too little to pass for a shared core, so give it work first.
- */
-static void wake_up(struct scratch *tmp)
+static void work_after_sleep(struct scratch *tmp)
 {
 	double now = (double)sampler__now(), off_cpu;
 	struct rusage usage;
@@ -85,7 +86,7 @@ static void wake_up(struct scratch *tmp)
 	getrusage(RUSAGE_SELF, &usage);
 	off_cpu = now - to_ns(usage.ru_utime) - to_ns(usage.ru_stime);
 	if (usage.ru_nvcsw != tmp->sleeps && off_cpu - tmp->off_cpu > LONG_SLEEP)
-		work_until(now + WAKING);
+		work_for(WAKING);
 	tmp->sleeps = usage.ru_nvcsw;
 	tmp->off_cpu = off_cpu;
 }
@@ -119,7 +120,7 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		if (s->plan.needs_own_core)
-			wake_up(tmp);
+			work_after_sleep(tmp);
 		before = s->plan.budget > 0 ? wait_for_own_core(tmp) : 0;
 		err = s->batch(s->ctx, idx, cost);
 		after = s->plan.budget > 0 ? reference__time() : 0;
@@ -138,12 +139,15 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 static int sample_load(const struct sampler *s, struct scratch *tmp, struct samples *out)
 {
 	size_t rounds = s->plan.rounds, round, i, idx;
+	unsigned long long start = sampler__now();
 	double *batches;
 	int err;
 
 	err = s->load(s->ctx);
 	if (err)
 		return err;
+	if (s->plan.needs_own_core)
+		work_for(MIN((double)(sampler__now() - start), WAKING));
 	for (round = 0; round < rounds && !err; round++) {
 		shuffle(tmp->order, s->nr_cases, &tmp->seed);
 		for (i = 0; i < s->nr_cases && !err; i++) {

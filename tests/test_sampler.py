@@ -7,9 +7,14 @@ HELPERS = [f"helpers/{name}.c" for name in ("sampler", "pinning", "reference", "
 WAKING_NS = 3e6
 
 
-def test_a_core_that_slept_gets_work_before_it_is_timed(tmp_path):
+def test_a_core_that_was_idle_gets_work_before_it_is_timed(tmp_path):
     program = tmp_path / "waking"
     run("cc", "-D_GNU_SOURCE", "-I.", "tests/waking.c", *HELPERS, "-lm", "-o", program)
 
-    assert float(run(program, "10000").stdout) >= WAKING_NS
-    assert float(run(program, "0").stdout) < WAKING_NS
+    def work_after(load_ns=0, sleep_us=0):
+        return float(run(program, load_ns, sleep_us).stdout)
+
+    assert work_after(sleep_us=10_000) >= WAKING_NS
+    assert work_after(load_ns=10_000_000) >= WAKING_NS
+    assert work_after(load_ns=1_000_000) >= 1_000_000
+    assert work_after() < WAKING_NS

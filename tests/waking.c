@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Prints the least ns from a load, which sleeps for argv[1] microseconds, to its batch. */
+/*
+ * waking LOAD_NS SLEEP_US: each load is busy for LOAD_NS, and the first try at its
+ * batch sleeps for SLEEP_US. Prints the least ns from the later of them to the batch.
+ */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -8,21 +12,28 @@
 
 #define LOADS 20
 
-static unsigned int sleep_us;
-static unsigned long long loaded;
+static unsigned long load_ns, sleep_us;
+static unsigned long long idle_until;
+static bool must_sleep;
 
 static int load(void *ctx)
 {
-	if (sleep_us)
-		usleep(sleep_us);
-	loaded = sampler__now();
+	idle_until = sampler__now() + load_ns;
+	while (sampler__now() < idle_until)
+		;
+	must_sleep = sleep_us;
 	return 0;
 }
 
 static int batch(void *ctx, size_t idx, double *cost)
 {
-	*cost = (double)(sampler__now() - loaded);
-	return 0;
+	*cost = (double)(sampler__now() - idle_until);
+	if (!must_sleep)
+		return 0;
+	must_sleep = false;
+	usleep(sleep_us);
+	idle_until = sampler__now();
+	return -EAGAIN;
 }
 
 static void unload(void *ctx)
@@ -43,7 +54,8 @@ int main(int argc, char **argv)
 	};
 	struct samples samples;
 
-	sleep_us = strtoul(argv[1], NULL, 10);
+	load_ns = strtoul(argv[1], NULL, 10);
+	sleep_us = strtoul(argv[2], NULL, 10);
 	if (sampler__run(&sampler, &samples))
 		return 1;
 	stats__sort(samples.values, samples.nr_loads);
