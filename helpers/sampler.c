@@ -17,16 +17,16 @@
 #define MAX_ATTEMPTS 200
 #define LONGEST_WAIT 1e6 /* ns on one CPU */
 #define MAX_SHARED_ATTEMPTS 20
-#define LONG_SLEEP 1e6 /* ns */
-#define WAKING 3e6     /* ns */
+#define NS_PER_NS_OF_WORK 3
+#define LEAST_WORK 1000000 /* ns */
+#define MOST_WORK 3000000  /* ns */
 
 struct scratch {
 	size_t *order;
-	double *batches;    /* plan.rounds for each case */
-	double *references; /* one for each batch of a load */
-	double patience;    /* the ns that may still go on waiting for the core */
-	long sleeps;	    /* as of the last batch, like off_cpu */
-	double off_cpu;	    /* the wall clock less our CPU time, in ns */
+	double *batches;	   /* plan.rounds for each case */
+	double *references;	   /* one for each batch of a load */
+	double patience;	   /* the ns that may still go on waiting for the core */
+	unsigned long long worked; /* when the core was last given work */
 	struct pinning pinning;
 	unsigned int seed;
 };
@@ -58,37 +58,23 @@ static void shuffle(size_t *order, size_t n, unsigned int *seed)
 	}
 }
 
-static double to_ns(struct timeval time)
-{
-	return (double)time.tv_sec * 1e9 + (double)time.tv_usec * 1e3;
-}
-
 /*
- * A core that has had little to do, be it asleep or clearing pages, can be a fifth
- * slower for milliseconds. That is too little to pass for a shared core, and only
- * ordinary work ends it: a loop that just reads the clock does not.
+ * A core that has had little to do, be it asleep, clearing pages or stalled in a hop, can
+ * be a fifth slower for milliseconds. That is too little to pass for a shared core, and
+ * only ordinary work ends it: a loop that just reads the clock does not.
  */
-static void work_for(double ns)
+static void keep_core_awake(struct scratch *tmp)
 {
-	double end = (double)sampler__now() + ns;
+	unsigned long long now = sampler__now();
+	unsigned long long work = MIN((now - tmp->worked) / NS_PER_NS_OF_WORK, MOST_WORK);
 	volatile int turn;
 
-	while ((double)sampler__now() < end)
+	if (work < LEAST_WORK)
+		return;
+	while (sampler__now() < now + work)
 		for (turn = 0; turn < 1000; turn++)
 			;
-}
-
-static void work_after_sleep(struct scratch *tmp)
-{
-	double now = (double)sampler__now(), off_cpu;
-	struct rusage usage;
-
-	getrusage(RUSAGE_SELF, &usage);
-	off_cpu = now - to_ns(usage.ru_utime) - to_ns(usage.ru_stime);
-	if (usage.ru_nvcsw != tmp->sleeps && off_cpu - tmp->off_cpu > LONG_SLEEP)
-		work_for(WAKING);
-	tmp->sleeps = usage.ru_nvcsw;
-	tmp->off_cpu = off_cpu;
+	tmp->worked = now + work;
 }
 
 /* One core can be shared for seconds on end, while another is free. */
@@ -120,7 +106,7 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		if (s->plan.needs_own_core)
-			work_after_sleep(tmp);
+			keep_core_awake(tmp);
 		before = s->plan.budget > 0 ? wait_for_own_core(tmp) : 0;
 		err = s->batch(s->ctx, idx, cost);
 		after = s->plan.budget > 0 ? reference__time() : 0;
@@ -139,15 +125,12 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 static int sample_load(const struct sampler *s, struct scratch *tmp, struct samples *out)
 {
 	size_t rounds = s->plan.rounds, round, i, idx;
-	unsigned long long start = sampler__now();
 	double *batches;
 	int err;
 
 	err = s->load(s->ctx);
 	if (err)
 		return err;
-	if (s->plan.needs_own_core)
-		work_for(MIN((double)(sampler__now() - start), WAKING));
 	for (round = 0; round < rounds && !err; round++) {
 		shuffle(tmp->order, s->nr_cases, &tmp->seed);
 		for (i = 0; i < s->nr_cases && !err; i++) {

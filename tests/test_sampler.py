@@ -4,7 +4,7 @@
 from support import run
 
 HELPERS = [f"helpers/{name}.c" for name in ("sampler", "pinning", "reference", "stats")]
-WAKING_NS = 3e6
+MOST_WORK_NS = 3e6
 
 
 def test_a_core_that_was_idle_gets_work_before_it_is_timed(tmp_path):
@@ -14,7 +14,7 @@ def test_a_core_that_was_idle_gets_work_before_it_is_timed(tmp_path):
     def work_after(load_ns=0, sleep_us=0):
         return float(run(program, load_ns, sleep_us).stdout)
 
-    assert work_after(sleep_us=10_000) >= WAKING_NS
-    assert work_after(load_ns=10_000_000) >= WAKING_NS
-    assert work_after(load_ns=1_000_000) >= 1_000_000
-    assert work_after() < WAKING_NS
+    assert work_after(sleep_us=10_000) >= MOST_WORK_NS
+    assert work_after(load_ns=10_000_000) >= MOST_WORK_NS
+    assert work_after(load_ns=3_000_000) >= 1_000_000
+    assert work_after() < 1_000_000
