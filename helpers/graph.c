@@ -136,8 +136,9 @@ static int add_map_by_id(struct graph *g, __u32 id)
 		if (g->maps[i].info.id == id)
 			return 0;
 	if (g->obj)
-		bpf_object__for_each_map(map, g->obj) if (graph__id_of(bpf_map__fd(map)) ==
-							  id) return add_map(g, bpf_map__fd(map));
+		bpf_object__for_each_map(map, g->obj)
+			if (graph__id_of(bpf_map__fd(map)) == id)
+				return add_map(g, bpf_map__fd(map));
 	fd = bpf_map_get_fd_by_id(id);
 	if (fd < 0)
 		return fd == -ENOENT ? 0 : fd;

@@ -83,7 +83,8 @@ int object__open(struct object *o)
 		return object__refuse(o, "libbpf cannot open it.\n%s" SEE_AUDIT, libbpf_said);
 
 	/* libbpf would use the user's pinned map of that name, or pin a new one. */
-	bpf_object__for_each_map(map, o->obj) bpf_map__set_pin_path(map, NULL);
+	bpf_object__for_each_map(map, o->obj)
+		bpf_map__set_pin_path(map, NULL);
 	return 0;
 }
 

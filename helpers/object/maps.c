@@ -121,17 +121,22 @@ int object__find_changes(struct object *o)
 	struct bpf_map *map;
 	int err = 0;
 
-	bpf_object__for_each_map(map, o->obj) nr_maps++;
+	bpf_object__for_each_map(map, o->obj)
+		nr_maps++;
 	before = calloc(nr_maps + 1, sizeof(*before));
 	o->saved = calloc(MAX_SAVED, sizeof(*o->saved));
 	if (!before || !o->saved)
 		err = -ENOMEM;
 
-	bpf_object__for_each_map(map, o->obj) if (!err) err = read_contents(map, &before[i++]);
+	bpf_object__for_each_map(map, o->obj)
+		if (!err)
+			err = read_contents(map, &before[i++]);
 	for (packet = 0; packet < o->packets.n && !err; packet++)
 		err = object__run(o, o->entry_fd, packet, 1, &out);
 	i = 0;
-	bpf_object__for_each_map(map, o->obj) if (!err) err = save_changes(o, map, &before[i++]);
+	bpf_object__for_each_map(map, o->obj)
+		if (!err)
+			err = save_changes(o, map, &before[i++]);
 
 	for (i = 0; before && i < nr_maps; i++)
 		free(before[i].entries);

@@ -51,9 +51,9 @@ int object__find_slots(struct object *o)
 	struct bpf_map *map;
 	int err = 0;
 
-	bpf_object__for_each_map(map,
-				 o->obj) if (!err && bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY)
-		err = add_slots(o, map);
+	bpf_object__for_each_map(map, o->obj)
+		if (!err && bpf_map__type(map) == BPF_MAP_TYPE_PROG_ARRAY)
+			err = add_slots(o, map);
 	return err;
 }
 
