@@ -5,10 +5,10 @@
  */
 #include <test_progs.h>
 
+#include "helpers/dispatch/sequence.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
 #include "helpers/prog_run.h"
-#include "helpers/sequence.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
 #include "progs/tailcall_dispatch.h"

@@ -7,13 +7,13 @@
 #include <test_progs.h>
 
 #include "helpers/counter.h"
-#include "helpers/iperf.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
-#include "helpers/poll_probe.h"
 #include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
+#include "helpers/traffic/iperf.h"
+#include "helpers/traffic/poll_probe.h"
 #include "tailcall_traffic.skel.h"
 #include "tailcall_traffic_probe.skel.h"
 

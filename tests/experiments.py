@@ -69,8 +69,8 @@ def broken_build():
         ("prog_tests/tailcall_dispatch.c", '"stub_%u"', '"absent_%u"'),
         ("progs/tailcall_traffic_probe.c", "if (bin < POLL_BINS)", "if (bin)"),
         # The sender is now in the network of rule 300, which only 2x300 has.
-        ("helpers/veth_pair.h", "0xc612000", "0x64412c0"),
-        ("helpers/iperf.c", 'CONNECT_MS "10000"', 'CONNECT_MS "200"'),
+        ("helpers/traffic/veth_pair.h", "0xc612000", "0x64412c0"),
+        ("helpers/traffic/iperf.c", 'CONNECT_MS "10000"', 'CONNECT_MS "200"'),
     ]
     return altered_build(edits, "PCAP_LIBS=") / "test_progs"
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <test_progs.h>
 
+#include "../summary.h"
 #include "poll_probe.h"
-#include "summary.h"
 
 #define KPROBE_PMU "/sys/bus/event_source/devices/kprobe/type"
 

@@ -2,7 +2,7 @@
 #ifndef __TAILCOST_POLL_PROBE_H
 #define __TAILCOST_POLL_PROBE_H
 
-#include "figure.h"
+#include "../figure.h"
 #include "pipeline.h"
 
 /* The probes on veth_poll(), from an object of progs/tailcall_traffic_probe.c. */

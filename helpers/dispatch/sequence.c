@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "prog_run.h"
+#include "../prog_run.h"
 #include "progs/tailcall_dispatch.h"
 #include "sequence.h"
 

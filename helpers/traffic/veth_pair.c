@@ -11,7 +11,7 @@
 #include <linux/rtnetlink.h>
 #include <linux/veth.h>
 
-#include "netns.h"
+#include "../netns.h"
 #include "veth_pair.h"
 
 #define DEVICE "tailcost0" /* at both ends */

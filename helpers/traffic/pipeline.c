@@ -2,10 +2,10 @@
 /* Sets up the pipeline that tailcall_traffic times, and proves that it does its work. */
 #include <test_progs.h>
 
+#include "../packet.h"
+#include "../rules.h"
 #include "iperf.h"
-#include "packet.h"
 #include "pipeline.h"
-#include "rules.h"
 
 #define NR_FLOWS 64
 #define SADDR_OFFSET (ETH_HLEN + 12)

@@ -2,7 +2,7 @@
 #ifndef __TAILCOST_PIPELINE_H
 #define __TAILCOST_PIPELINE_H
 
-#include "chain.h"
+#include "../chain.h"
 #include "progs/tailcall_traffic.h"
 
 /* An object of progs/tailcall_traffic.c, with the rulesets of one shape. */

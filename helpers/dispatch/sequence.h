@@ -5,7 +5,7 @@
 
 #include <bpf/libbpf.h>
 
-#include "packet.h"
+#include "../packet.h"
 
 /* A packet that the stages before this one pass, this one ends with verdict, and the rest abort. */
 struct packet sequence__packet(unsigned int stage, __u8 verdict);
