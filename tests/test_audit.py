@@ -14,9 +14,10 @@ import audits
 from audits import HEADER, audit, build, kinds, sites
 from support import DATA, ROOT, tailcost
 from tailcost.audit import audits as auditing
-from tailcost.audit import insn, objects
+from tailcost.audit import objects
 from tailcost.audit.code import DamagedError
 from tailcost.audit.flow import spans
+from tailcost.results import bpf
 
 EXAMPLE = ROOT / "examples/merged_site.bpf.c"
 LEGACY = 'struct { __u32 words[7]; } jumps SEC("maps") = { { 3, 4, 4, 8, 0, 2 } };'
@@ -208,8 +209,8 @@ def test_spans_hold_only_true_results():
 
     rng = random.Random(3)
     for _ in range(3000):
-        op = rng.choice([op for op in range(0, insn.END, 0x10) if op not in (insn.NEG, insn.MOV)])
+        op = rng.choice([op for op in range(0, bpf.END, 0x10) if op not in (bpf.NEG, bpf.MOV)])
         a, b = some(), some()
-        true = {insn.compute(op, x, y, 8) for x in members(a) for y in members(b)}
+        true = {bpf.compute(op, x, y, 8) for x in members(a) for y in members(b)}
         assert set() < members(spans.compute(op, a, b, 8)) <= true, (op, a, b)
         assert members(spans.intersect(a, b)) <= members(a) & members(b)

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from tailcost.audit.kinds import Kind, Severity
+from tailcost.audit.kinds import FindingKind, Severity
 from tailcost.project import VERSION
 
 MAX_BUDGET = 3600
@@ -54,8 +54,8 @@ examples:
   tailcost audit --dot prog.bpf.o | dot -Tsvg > graph.svg
   sudo tailcost audit --loaded
 
-kinds: {", ".join(list(Kind)[:6])},
-{", ".join(list(Kind)[6:])}; or any warning.
+kinds: {", ".join(list(FindingKind)[:6])},
+{", ".join(list(FindingKind)[6:])}; or any warning.
 
 exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.""",
     "report": """\
@@ -169,8 +169,8 @@ def rate(text: str) -> float:
 
 def kinds(text: str) -> list[str]:
     names = [name.strip().lower() for name in text.split(",")]
-    if unknown := [name for name in names if name not in (*Kind, *Severity)]:
-        known = ", ".join((*Kind, *Severity))
+    if unknown := [name for name in names if name not in (*FindingKind, *Severity)]:
+        known = ", ".join((*FindingKind, *Severity))
         raise argparse.ArgumentTypeError(f"{unknown[0]!r} is none of {known}")
     return names
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cache
 
 from tailcost.audit import frames, sections, verdict
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import Body
 from tailcost.audit.flow import blocks
 from tailcost.audit.flow.values import Maps
 from tailcost.audit.flow.walk import Arrival, OutOfStepsError, Walk
 from tailcost.audit.unit import Unit
 from tailcost.audit.verdict import Verdict
+from tailcost.results import bpf
 
 WIDTHS = (0, 8, 72, 264)
 LOOK_BACK = 16

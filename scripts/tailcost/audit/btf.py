@@ -16,10 +16,10 @@ from functools import cache
 
 import msgspec
 
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import DamagedError, MapShape
 from tailcost.audit.elf import string_at
 from tailcost.errors import TailcostError
+from tailcost.results import bpf
 from tailcost.results.graph import SourceLine
 
 MAX_DUMP = 128 << 20

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tailcost.audit import insn as bpf
 from tailcost.audit.flow.values import Value
+from tailcost.results import bpf
 from tailcost.results.graph import Function, SourceLine
 
 
@@ -52,16 +52,16 @@ class Body:
         return bytes.fromhex(self.function.insns)
 
     @cached_property
-    def insns(self) -> list[bpf.Insn]:
+    def insns(self) -> list[bpf.BpfInsn]:
         return bpf.decode(self.code)
 
     def __len__(self) -> int:
         return len(self.code) // bpf.SIZE
 
-    def insn(self, index: int) -> bpf.Insn:
+    def insn(self, index: int) -> bpf.BpfInsn:
         return bpf.decode(self.code[index * bpf.SIZE : (index + 1) * bpf.SIZE])[0]
 
-    def find(self, opcode: int) -> Iterator[tuple[int, bpf.Insn]]:
+    def find(self, opcode: int) -> Iterator[tuple[int, bpf.BpfInsn]]:
         """Without decoding the rest, which most functions never need."""
         opcodes, index = self.code[:: bpf.SIZE], -1
         while (index := opcodes.find(opcode, index + 1)) >= 0:

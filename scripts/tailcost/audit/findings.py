@@ -9,7 +9,7 @@ from tailcost.audit import calls, frames, paths, sections
 from tailcost.audit.calls import Call
 from tailcost.audit.code import MAP_TYPE_PROG_ARRAY
 from tailcost.audit.flow.values import Maps
-from tailcost.audit.kinds import Kind, Severity
+from tailcost.audit.kinds import FindingKind, Severity
 from tailcost.audit.paths import LIMIT, Paths
 from tailcost.audit.unit import Unit
 from tailcost.audit.verdict import DEPENDS, Cause
@@ -30,7 +30,7 @@ class Place:
 @dataclass(frozen=True)
 class Finding:
     severity: Severity
-    kind: Kind
+    kind: FindingKind
     place: Place
     text: str
     remedy: str
@@ -73,7 +73,7 @@ def _of_call(unit: Unit, call: Call) -> Iterator[Finding]:
     if shapes and all(shape.type not in (0, MAP_TYPE_PROG_ARRAY) for shape in shapes):
         text = f"{site.map} is no prog array, so the verifier refuses this tail call"
         remedy = "Make it a BPF_MAP_TYPE_PROG_ARRAY."
-        yield Finding(_error_if(is_loadable), Kind.NOT_PROG_ARRAY, place, text, remedy)
+        yield Finding(_error_if(is_loadable), FindingKind.NOT_PROG_ARRAY, place, text, remedy)
         return
 
     has_sure_keys = found.is_spelled_out and found.is_final
@@ -84,7 +84,7 @@ def _of_call(unit: Unit, call: Call) -> Iterator[Finding]:
         text = f"{_slot_names(unit, past)} is past the end: max_entries is {size}, so "
         text += "this tail call always fails" if always else "some paths fall through"
         severity = _error_if(always and is_loadable)
-        yield Finding(severity, Kind.KEY_PAST_END, place, text, Cause.PAST_THE_END.value)
+        yield Finding(severity, FindingKind.KEY_PAST_END, place, text, Cause.PAST_THE_END.value)
         if severity is Severity.ERROR:
             return
 
@@ -92,12 +92,12 @@ def _of_call(unit: Unit, call: Call) -> Iterator[Finding]:
         jump = "indirect" if site.jump == "indirect" else f"indirect ({site.jump})"
         keys = f" (keys {abridged(site.keys)})" if site.keys else ""
         text = f"{jump} tail call in {site.function}: {site.why}{keys}"
-        yield Finding(Severity.WARNING, Kind.INDIRECT, place, text, found.cause.value)
+        yield Finding(Severity.WARNING, FindingKind.INDIRECT, place, text, found.cause.value)
     elif site.jump == DEPENDS:
         joint = ": " if found.is_dead else " "
         text = f"the jump in {site.function} depends{joint}{site.why}"
         remedy = "Load the program, and ask 'tailcost audit --loaded'."
-        yield Finding(Severity.NOTE, Kind.DEPENDS, place, text, remedy)
+        yield Finding(Severity.NOTE, FindingKind.DEPENDS, place, text, remedy)
 
     empty = [slot for slot in call.slots if slot.state == calls.EMPTY]
     if empty and (has_sure_keys or site.jump == "direct"):
@@ -106,7 +106,7 @@ def _of_call(unit: Unit, call: Call) -> Iterator[Finding]:
         remedy = "Put a program there, or mend the key."
         if not unit.is_loaded:
             text += " unless the loader fills the slot"
-        yield Finding(Severity.WARNING, Kind.EMPTY_SLOT, place, text, remedy)
+        yield Finding(Severity.WARNING, FindingKind.EMPTY_SLOT, place, text, remedy)
 
 
 def _of_stack(unit: Unit, stack: frames.Stack, call: Call) -> Iterator[Finding]:
@@ -124,7 +124,7 @@ def _of_stack(unit: Unit, stack: frames.Stack, call: Call) -> Iterator[Finding]:
                 f"({parts}), and the verifier allows its tail call only under {frames.LIMIT}"
             )
             remedy = "Move large variables to a per-CPU map, or inline the function that calls."
-            yield Finding(_error_if(is_certain), Kind.STACK, _at(call), text, remedy)
+            yield Finding(_error_if(is_certain), FindingKind.STACK, _at(call), text, remedy)
             return
 
 
@@ -140,7 +140,7 @@ def _of_program(
             f"({abridged(body.name for body in subprograms)}), which needs Linux 5.10 on x86-64"
         )
         remedy = "For older kernels, make them __always_inline."
-        yield Finding(Severity.WARNING, Kind.SUBPROGRAMS, _at(own[0]), text, remedy)
+        yield Finding(Severity.WARNING, FindingKind.SUBPROGRAMS, _at(own[0]), text, remedy)
 
 
 def _difference(a: sections.Traits, b: sections.Traits) -> tuple[str, bool] | None:
@@ -181,7 +181,7 @@ def _incompatible(unit: Unit) -> Iterator[Finding]:
                 is_certain = always and binds and not unit.optional & {members[0], other}
                 remedy = "Give them the same SEC(), or an array each."
                 place = _start_of(unit, other)
-                yield Finding(_error_if(is_certain), Kind.INCOMPATIBLE, place, text, remedy)
+                yield Finding(_error_if(is_certain), FindingKind.INCOMPATIBLE, place, text, remedy)
 
 
 def _misfits(unit: Unit) -> Iterator[Finding]:
@@ -191,7 +191,7 @@ def _misfits(unit: Unit) -> Iterator[Finding]:
             f"[{misfit.key}], and max_entries is {unit.maps[misfit.array].max_entries}"
         )
         place, remedy = _start_of(unit, misfit.program), Cause.PAST_THE_END.value
-        yield Finding(Severity.ERROR, Kind.KEY_PAST_END, place, text, remedy)
+        yield Finding(Severity.ERROR, FindingKind.KEY_PAST_END, place, text, remedy)
 
 
 def _length(unit: Unit, shape: Paths) -> Iterator[Finding]:
@@ -203,12 +203,12 @@ def _length(unit: Unit, shape: Paths) -> Iterator[Finding]:
             f"the shortest way to {unit.program_name(hop.target)} takes {LIMIT + 1} tail calls, "
             f"and the kernel stops at {LIMIT}: {route(unit, shape.farthest[: LIMIT + 1])}"
         )
-        yield Finding(Severity.ERROR, Kind.OVER_LIMIT, _at(hop.call), text, remedy)
+        yield Finding(Severity.ERROR, FindingKind.OVER_LIMIT, _at(hop.call), text, remedy)
         return
     # In a cycle, a key that is not known would make any array look like one long chain.
     path = shape.longest_by_known_keys if shape.cycles else shape.longest
     if len(path) >= NEAR_LIMIT:
-        kind = Kind.OVER_LIMIT if len(path) > LIMIT else Kind.NEAR_LIMIT
+        kind = FindingKind.OVER_LIMIT if len(path) > LIMIT else FindingKind.NEAR_LIMIT
         text = f"a path takes {len(path)} tail calls, and the limit is {LIMIT}: {route(unit, path)}"
         yield Finding(Severity.WARNING, kind, _at(path[: LIMIT + 1][-1].call), text, remedy)
 
@@ -221,11 +221,11 @@ def _of_graph(unit: Unit, by_program: Mapping[int, list[Call]], shape: Paths) ->
         whom = "one another" if len(cycle) > 1 else "itself"
         text = f"{abridged(map(unit.program_name, cycle))} may call {whom} in a cycle"
         remedy = f"See that a run ends within {LIMIT} tail calls, or handles the one that fails."
-        yield Finding(Severity.WARNING, Kind.CYCLE, _at(call), text, remedy)
+        yield Finding(Severity.WARNING, FindingKind.CYCLE, _at(call), text, remedy)
     for program in shape.unreached:
         text = f"{unit.program_name(program)} is in a slot, but no path from an entry leads there"
         remedy = "Remove it, unless it is attached or called from elsewhere."
-        yield Finding(Severity.NOTE, Kind.UNREACHED, _start_of(unit, program), text, remedy)
+        yield Finding(Severity.NOTE, FindingKind.UNREACHED, _start_of(unit, program), text, remedy)
 
 
 def find(

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tailcost.audit import digraph
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import Body
 from tailcost.audit.flow.walk import Walk
+from tailcost.results import bpf
 
 LIMIT = 256
 _SPILL, _FILL = 0x7B, 0x79  # 8 bytes

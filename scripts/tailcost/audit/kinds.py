@@ -10,7 +10,7 @@ class Severity(StrEnum):
     NOTE = "note"
 
 
-class Kind(StrEnum):
+class FindingKind(StrEnum):
     KEY_PAST_END = "key-past-end"
     NOT_PROG_ARRAY = "not-prog-array"
     OVER_LIMIT = "over-limit"

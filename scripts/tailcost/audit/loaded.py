@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tailcost import project, results
-from tailcost.audit import insn as bpf
 from tailcost.audit import verdict
 from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, Body, DamagedError, MapShape
-from tailcost.audit.flow.values import Area, Maps, Pointer
+from tailcost.audit.flow.values import Area, Maps, TrackedPointer
 from tailcost.audit.unit import Filling, Unit
 from tailcost.audit.verdict import Cause, Verdict
 from tailcost.errors import TailcostError
 from tailcost.jit.sites import Site
+from tailcost.results import bpf
 from tailcost.results.graph import Graph, Program
 
 SNAPSHOT = "snapshot"  # in place of a test's name
@@ -48,10 +48,10 @@ def _bodies(program: Program) -> list[Body]:
             if insn.src == bpf.PSEUDO_MAP_FD:
                 body.operands[index] = Maps(frozenset([insn.imm & bpf.U32]))
             elif insn.src == bpf.PSEUDO_FUNC and index + 1 < len(body):
-                body.operands[index] = Pointer(Area.FUNCTION)
+                body.operands[index] = TrackedPointer(Area.FUNCTION)
                 numbers[index] = body.insn(index + 1).imm
             elif insn.src:
-                body.operands[index] = Pointer(Area.DATA, 0, "a global variable")
+                body.operands[index] = TrackedPointer(Area.DATA, 0, "a global variable")
         body.callees = {index: bodies[n] for index, n in numbers.items() if 0 < n < len(bodies)}
     return bodies
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from functools import reduce
 
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import MapShape
 from tailcost.audit.flow import alu, spans, values
-from tailcost.audit.flow.values import Kind, Maps, Origin, Scalar
+from tailcost.audit.flow.values import Maps, Origin, OriginKind, Scalar
 from tailcost.audit.flow.walk import Arrival
+from tailcost.results import bpf
 
 DIRECT, INDIRECT, DEPENDS = "direct", "indirect", "depends"
 
@@ -35,9 +35,9 @@ class Cause(Enum):
 
 
 _CAUSES = {
-    Kind.ARGUMENT: Cause.ARGUMENT,
-    Kind.VARIABLE: Cause.VARIABLE,
-    Kind.FORGOTTEN: Cause.FORGOTTEN,
+    OriginKind.ARGUMENT: Cause.ARGUMENT,
+    OriginKind.VARIABLE: Cause.VARIABLE,
+    OriginKind.FORGOTTEN: Cause.FORGOTTEN,
 }
 
 
@@ -81,7 +81,7 @@ def _maps(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
 def _witnesses(arrivals: Sequence[Arrival]) -> list[Arrival]:
     """Those that the verifier sees if it sees the site. A setting may guard the whole site."""
     guards = set.intersection(
-        *({d.edge for d in each.doubts if d.origin.kind is Kind.SETTING} for each in arrivals)
+        *({d.edge for d in each.doubts if d.origin.kind is OriginKind.SETTING} for each in arrivals)
     )
     return [a for a in arrivals if not a.blurred and all(d.edge in guards for d in a.doubts)]
 
@@ -92,13 +92,20 @@ def _blame(arrivals: Sequence[Arrival]) -> Origin:
         origins += [doubt.origin for each in arrivals for doubt in each.doubts]
     telling = [each for each in origins if each != values.PATHS]
     origin = reduce(values.blamed, telling or [values.PATHS])
-    if origin.kind in (Kind.SETTING, Kind.UNCLEAR):
+    if origin.kind in (OriginKind.SETTING, OriginKind.UNCLEAR):
         return origin
-    return Origin(Kind.UNCLEAR, f"what the verifier works out about a value that is {origin.text}")
+    return Origin(
+        OriginKind.UNCLEAR, f"what the verifier works out about a value that is {origin.text}"
+    )
 
 
 def _varying(key: Scalar) -> tuple[str, Cause]:
-    if key.origin.kind in (Kind.UNCLEAR, Kind.SETTING, Kind.CONTEXT, Kind.LOOKUP):
+    if key.origin.kind in (
+        OriginKind.UNCLEAR,
+        OriginKind.SETTING,
+        OriginKind.CONTEXT,
+        OriginKind.LOOKUP,
+    ):
         return "the key is not a constant", Cause.RUN_TIME
     return f"the key is {key.origin.text}", _CAUSES.get(key.origin.kind, Cause.RUN_TIME)
 
@@ -163,7 +170,8 @@ def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact:
         return verdict(DEPENDS, "on a map that this file does not define", is_final=False)
     origin = _blame(arrivals)
     is_setting = all(
-        isinstance(each.key, Scalar) and each.key.origin.kind is Kind.SETTING for each in arrivals
+        isinstance(each.key, Scalar) and each.key.origin.kind is OriginKind.SETTING
+        for each in arrivals
     )
     why = f"on {origin.text}"
     if is_setting and not keys:

@@ -3,14 +3,13 @@
 
 from collections.abc import Callable
 
-from tailcost.audit import insn as bpf
 from tailcost.audit.flow import spans
 from tailcost.audit.flow.values import (
     MAX_CONSTANTS,
     MAX_RANGE,
-    Kind,
     Number,
     Origin,
+    OriginKind,
     Scalar,
     as_scalar,
     blamed,
@@ -18,6 +17,7 @@ from tailcost.audit.flow.values import (
     settle,
     unclear,
 )
+from tailcost.results import bpf
 
 _PAIRS = {
     bpf.JEQ: bpf.JNE,
@@ -33,7 +33,8 @@ MIRRORED = {op: op for op in OPPOSITE} | _MIRRORS | {b: a for a, b in _MIRRORS.i
 
 # Linux 6.12 forgets even a constant in these, and 7.3 does not.
 UNTRACKED = Origin(
-    Kind.UNCLEAR, "whether this kernel's verifier follows a division, a negation or a byte swap"
+    OriginKind.UNCLEAR,
+    "whether this kernel's verifier follows a division, a negation or a byte swap",
 )
 
 

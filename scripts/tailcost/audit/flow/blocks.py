@@ -5,9 +5,9 @@ import itertools
 from dataclasses import dataclass
 
 from tailcost.audit import digraph
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import Body, DamagedError
-from tailcost.audit.flow.values import Pointer
+from tailcost.audit.flow.values import TrackedPointer
+from tailcost.results import bpf
 
 ARGUMENTS, CLOBBERED = 0b111110, 0b111111
 GOTOX = bpf.JMP | bpf.JA | bpf.X
@@ -23,7 +23,7 @@ class Block:
     heads_loop: bool = False
 
 
-def _successors(body: Body, index: int, insn: bpf.Insn) -> list[int] | None:
+def _successors(body: Body, index: int, insn: bpf.BpfInsn) -> list[int] | None:
     """None if the instruction does not end a block. A call of a subprogram does."""
     op = insn.code & 0xF0
     if op == bpf.CALL:
@@ -31,7 +31,7 @@ def _successors(body: Body, index: int, insn: bpf.Insn) -> list[int] | None:
     if op == bpf.EXIT:
         return []
     if insn.code == GOTOX:
-        tables = (value for value in body.operands.values() if isinstance(value, Pointer))
+        tables = (value for value in body.operands.values() if isinstance(value, TrackedPointer))
         # The kernel's dump does not show its jump tables.
         everywhere = range(len(body)) if body.is_rewritten else ()
         return sorted({target for table in tables for target in table.targets} or everywhere)
@@ -40,7 +40,7 @@ def _successors(body: Body, index: int, insn: bpf.Insn) -> list[int] | None:
     return [index + 1 + insn.off, index + 1]
 
 
-def _reads_and_writes(insn: bpf.Insn) -> tuple[int, int]:
+def _reads_and_writes(insn: bpf.BpfInsn) -> tuple[int, int]:
     group, op = insn.code & 7, insn.code & 0xF0
     dst, src = 1 << insn.dst, 1 << insn.src
     operand = src if insn.code & bpf.X else 0

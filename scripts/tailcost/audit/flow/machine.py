@@ -5,20 +5,31 @@ import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from tailcost.audit import insn as bpf
 from tailcost.audit.code import Body, MapShape
 from tailcost.audit.flow import alu, helpers, spans, stack, values
 from tailcost.audit.flow.state import Doubt, State
-from tailcost.audit.flow.values import Area, Kind, Maps, Number, Origin, Pointer, Scalar, Value
+from tailcost.audit.flow.values import (
+    Area,
+    Maps,
+    Number,
+    Origin,
+    OriginKind,
+    Scalar,
+    TrackedPointer,
+    Value,
+)
+from tailcost.results import bpf
 
 _ARITHMETIC = {bpf.ADD, bpf.SUB, bpf.MUL, bpf.DIV, bpf.MOD, bpf.OR, bpf.AND, bpf.XOR}
 _ARITHMETIC |= {bpf.LSH, bpf.RSH, bpf.ARSH}
 
-FROM_CONTEXT = Origin(Kind.RUN_TIME, "read from the context")
-FROM_PACKET = Origin(Kind.RUN_TIME, "read from the packet")
-FROM_MEMORY = Origin(Kind.RUN_TIME, "read from memory")
-PASSED = Origin(Kind.UNCLEAR, "whether the verifier keeps a stack slot whose address was passed on")
-REWRITTEN = Origin(Kind.UNCLEAR, "what the verifier makes of an unusual instruction")
+FROM_CONTEXT = Origin(OriginKind.RUN_TIME, "read from the context")
+FROM_PACKET = Origin(OriginKind.RUN_TIME, "read from the packet")
+FROM_MEMORY = Origin(OriginKind.RUN_TIME, "read from memory")
+PASSED = Origin(
+    OriginKind.UNCLEAR, "whether the verifier keeps a stack slot whose address was passed on"
+)
+REWRITTEN = Origin(OriginKind.UNCLEAR, "what the verifier makes of an unusual instruction")
 
 
 def _unlinked(value: Number) -> Number:
@@ -62,12 +73,12 @@ class Machine:
             )
         return values.derived(part, whole)
 
-    def _operand(self, state: State, index: int, insn: bpf.Insn) -> Value | None:
+    def _operand(self, state: State, index: int, insn: bpf.BpfInsn) -> Value | None:
         if insn.code & bpf.X:
             return state.regs[insn.src]
         return self.body.operands.get(index, insn.imm & bpf.U64)
 
-    def _move(self, state: State, index: int, insn: bpf.Insn, bits: int) -> Value:
+    def _move(self, state: State, index: int, insn: bpf.BpfInsn, bits: int) -> Value:
         if not insn.code & bpf.X:
             return alu.truncate(values.as_number(self._operand(state, index, insn)), bits)
         if not insn.off:
@@ -77,7 +88,7 @@ class Machine:
             return values.derived(_unlinked(alu.sign_extend(source, insn.off, bits)), source)
         return values.unclear(REWRITTEN)
 
-    def _swap(self, value: Number, insn: bpf.Insn) -> Number:
+    def _swap(self, value: Number, insn: bpf.BpfInsn) -> Number:
         if insn.imm not in (16, 32, 64):
             return values.unclear(REWRITTEN)
         to_big = bool(insn.code & bpf.X)
@@ -88,20 +99,20 @@ class Machine:
 
         return alu.permute(value, swap, insn.imm)
 
-    def _arithmetic(self, state: State, index: int, insn: bpf.Insn, bits: int) -> Value:
+    def _arithmetic(self, state: State, index: int, insn: bpf.BpfInsn, bits: int) -> Value:
         op, left, right = insn.code & 0xF0, state.regs[insn.dst], self._operand(state, index, insn)
         if op == bpf.END:
             return self._swap(values.as_number(left), insn)
         if op == bpf.NEG:
             return alu.permute(values.as_number(left), lambda x: -x % (1 << bits), bits)
-        if op == bpf.ADD and isinstance(right, Pointer):
+        if op == bpf.ADD and isinstance(right, TrackedPointer):
             left, right = right, left
-        if isinstance(left, Pointer) and op in (bpf.ADD, bpf.SUB) and bits == 64:
+        if isinstance(left, TrackedPointer) and op in (bpf.ADD, bpf.SUB) and bits == 64:
             if values.ANYTHING in (left, right):
                 return values.ANYTHING
-            if not isinstance(right, Pointer):
+            if not isinstance(right, TrackedPointer):
                 offset = alu.compute(op, left.offset, values.as_number(right), bits)
-                return Pointer(left.area, offset, left.name, left.targets)
+                return TrackedPointer(left.area, offset, left.name, left.targets)
         a, b = values.as_number(left), values.as_number(right)
         if op not in _ARITHMETIC:
             return values.unclear(REWRITTEN)
@@ -119,7 +130,7 @@ class Machine:
             same = alu.truncate(a, bits)
             open_ = values.as_scalar(same).open
             return result._replace(open=spans.mapped(open_, lambda x: bpf.compute(op, x, x, bits)))
-        if result.origin.kind is Kind.SETTING:
+        if result.origin.kind is OriginKind.SETTING:
             result = result._replace(origin=result.origin._replace(at=self._ident(index)))
         if op in (bpf.ADD, bpf.SUB) and isinstance(a, Scalar) and a.link:
             # The verifier follows "copy += constant": 98d7ca374ba4, in Linux 6.11.
@@ -132,12 +143,14 @@ class Machine:
 
     def _read(self, state: State, base: Value | None, off: int, size: int) -> Value:
         bits = 8 * size
-        if not isinstance(base, Pointer):
+        if not isinstance(base, TrackedPointer):
             origin = base.origin if isinstance(base, Scalar) else FROM_MEMORY
-            if origin.kind is Kind.LOOKUP:
-                origin = Origin(Kind.RUN_TIME, origin.text.replace("a lookup in", "read from", 1))
+            if origin.kind is OriginKind.LOOKUP:
+                origin = Origin(
+                    OriginKind.RUN_TIME, origin.text.replace("a lookup in", "read from", 1)
+                )
             else:
-                origin = FROM_CONTEXT if origin.kind is Kind.CONTEXT else FROM_MEMORY
+                origin = FROM_CONTEXT if origin.kind is OriginKind.CONTEXT else FROM_MEMORY
             value = values.unknown(origin, bits)
             if size == 8 and self.has_typed_pointers:
                 return value._replace(open=spans.between(1, bpf.U64))
@@ -149,13 +162,13 @@ class Machine:
         if base.area is Area.STACK and isinstance(offset, Scalar):
             return stack.load_somewhere(state.stack, offset, size)
         if base.area is Area.DATA:
-            return values.unknown(Origin(Kind.VARIABLE, f"read from {base.name}"), bits)
+            return values.unknown(Origin(OriginKind.VARIABLE, f"read from {base.name}"), bits)
         if base.area is Area.CONSTANTS:
             if isinstance(offset, Scalar) and spans.several(offset.open):
                 text = f"read from {base.name} at an index that varies"
-                return values.unknown(Origin(Kind.RUN_TIME, text), bits)
+                return values.unknown(Origin(OriginKind.RUN_TIME, text), bits)
             at = -offset if isinstance(offset, int) else next(self._forks)
-            return values.unclear(Origin(Kind.SETTING, f"the value of {base.name}", at), bits)
+            return values.unclear(Origin(OriginKind.SETTING, f"the value of {base.name}", at), bits)
         if base.area is Area.JUMP_TABLE:
             table = dict(zip(itertools.count(0, bpf.SIZE), base.targets))
             picks = spans.samples(values.as_scalar(offset).open)
@@ -163,10 +176,10 @@ class Machine:
             return values.unclear(values.PATHS)._replace(open=open_, actual=frozenset(base.targets))
         return values.ANYTHING
 
-    def _load(self, state: State, index: int, insn: bpf.Insn) -> None:
+    def _load(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         base = state.regs[insn.src]
         value = self._read(state, base, insn.off, insn.size)
-        is_fill = isinstance(base, Pointer) and base.area is Area.STACK
+        is_fill = isinstance(base, TrackedPointer) and base.area is Area.STACK
         if is_fill and isinstance(value, Scalar):
             value = self._fill(state, index, base, insn, value)
         if insn.code & 0xE0 == bpf.MEMSX:
@@ -175,12 +188,12 @@ class Machine:
         state.regs[insn.dst] = value
 
     def _fill(
-        self, state: State, index: int, base: Value | None, insn: bpf.Insn, value: Scalar
+        self, state: State, index: int, base: Value | None, insn: bpf.BpfInsn, value: Scalar
     ) -> Value:
         """Linux 7.3 links a register to the spill that it was filled from, and 6.12 does not."""
         if (
             (value.link and value.link.ident)
-            or not isinstance(base, Pointer)
+            or not isinstance(base, TrackedPointer)
             or not isinstance(base.offset, int)
         ):
             return value
@@ -195,7 +208,7 @@ class Machine:
 
     def _spoil(self, state: State, pointer: Value | None, size: int | None, why: Origin) -> None:
         """The bytes there may have been written. Without a size, all up to the frame's end."""
-        if not isinstance(pointer, Pointer) or pointer.area not in (Area.STACK, Area.ANY):
+        if not isinstance(pointer, TrackedPointer) or pointer.area not in (Area.STACK, Area.ANY):
             return
         low, high = 0, bpf.U64
         if pointer.area is Area.STACK:
@@ -203,9 +216,9 @@ class Machine:
             high = high | stack.FRAME - 1 if size is None else high + size - 1
         stack.change(state.stack, low, high, lambda value: values.weaken(value, why))
 
-    def _store(self, state: State, index: int, insn: bpf.Insn) -> None:
+    def _store(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         base = state.regs[insn.dst]
-        if not isinstance(base, Pointer) or base.area not in (Area.STACK, Area.ANY):
+        if not isinstance(base, TrackedPointer) or base.area not in (Area.STACK, Area.ANY):
             return
         offset = alu.compute(bpf.ADD, base.offset, insn.off & bpf.U64, 64)
         value: Value = insn.imm & bpf.U64
@@ -228,7 +241,7 @@ class Machine:
                     state.stack, max(low, top - stack.MAX_DEPTH), min(high, top - 1), value
                 )
 
-    def _atomic(self, state: State, index: int, insn: bpf.Insn) -> None:
+    def _atomic(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         if insn.imm == bpf.LOAD_ACQ:
             self._load(state, index, insn)
         elif insn.imm == bpf.STORE_REL:
@@ -236,7 +249,7 @@ class Machine:
         else:
             base = state.regs[insn.dst]
             old = values.weaken(self._read(state, base, insn.off, insn.size), REWRITTEN)
-            if isinstance(base, Pointer):
+            if isinstance(base, TrackedPointer):
                 offset = alu.compute(bpf.ADD, base.offset, insn.off & bpf.U64, 64)
                 self._spoil(state, base._replace(offset=offset), insn.size, REWRITTEN)
             if insn.imm & bpf.FETCH:
@@ -252,7 +265,9 @@ class Machine:
         if not isinstance(size, int) or not 0 < size <= stack.MAX_DEPTH:
             size = None
         address = (
-            pointer.offset if isinstance(pointer, Pointer) and pointer.area is Area.STACK else None
+            pointer.offset
+            if isinstance(pointer, TrackedPointer) and pointer.area is Area.STACK
+            else None
         )
         if size and isinstance(address, int):
             self.touch(state, address)
@@ -264,7 +279,7 @@ class Machine:
 
     def call_unseen(self, state: State, result: Value) -> None:
         """A call of code that may write through any of its arguments."""
-        arguments = [each for each in state.regs[1:6] if isinstance(each, Pointer)]
+        arguments = [each for each in state.regs[1:6] if isinstance(each, TrackedPointer)]
         if any(each.area is Area.FUNCTION for each in arguments):
             # The verifier follows the callback, which may write through any pointer that it finds.
             for top in state.frame_pointers:
@@ -273,7 +288,7 @@ class Machine:
             self._spoil(state, each, None, PASSED)
         state.regs[:6] = [result, None, None, None, None, None]
 
-    def _call_helper(self, state: State, insn: bpf.Insn) -> None:
+    def _call_helper(self, state: State, insn: bpf.BpfInsn) -> None:
         is_named = insn.src == 0 and (insn.is_tail_call or not self.body.is_rewritten)
         helper = insn.imm if is_named else None
         first = state.regs[1]
@@ -285,7 +300,7 @@ class Machine:
             state.regs[1:6] = [None] * 5
         self.call_unseen(state, helpers.result(helper, shape))
 
-    def step(self, state: State, index: int, insn: bpf.Insn) -> None:
+    def step(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         """Any instruction but a jump, an exit and a call of a subprogram."""
         group = insn.code & 7
         bits = 32 if group == bpf.ALU else 64
@@ -328,7 +343,7 @@ class Machine:
                 state.doubt(Doubt((self._ident(index), target, *reasons), origin, fork))
 
     def jump_by_table(
-        self, state: State, index: int, insn: bpf.Insn, targets: list[int]
+        self, state: State, index: int, insn: bpf.BpfInsn, targets: list[int]
     ) -> list[tuple[int, State]]:
         address = values.as_scalar(values.as_number(state.regs[insn.dst]))
         branches = [
@@ -339,7 +354,7 @@ class Machine:
         self._fork(index, branches, address)
         return [branch[:2] for branch in branches]
 
-    def branch(self, state: State, index: int, insn: bpf.Insn) -> list[tuple[int, State]]:
+    def branch(self, state: State, index: int, insn: bpf.BpfInsn) -> list[tuple[int, State]]:
         """Where a conditional jump may lead."""
         op, bits = insn.code & 0xF0, 32 if insn.code & 7 == bpf.JMP32 else 64
         taken = index + 1 + insn.off

@@ -9,7 +9,7 @@ of those true results. Leaving values out is always safe: it can only turn a ver
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from tailcost.audit import insn as bpf
+from tailcost.results import bpf
 
 Span = tuple[int, int, int]  # first, last, step
 Spans = tuple[Span, ...]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The BPF instruction set, under the names of <linux/bpf.h> less their prefix."""
+"""Decodes BPF instructions. Constants have their names from <linux/bpf.h>, less the prefix."""
 
 import struct
 from typing import NamedTuple
@@ -21,10 +21,10 @@ PSEUDO_CALL = 1
 FUNC_TAIL_CALL = 12
 
 FP = 10
-REGISTERS = 16  # what the field can name; the kernel's own rewrites use the twelfth
+REGISTERS = 16  # all that the field can name: the kernel's own rewrites use r11
 
 
-class Insn(NamedTuple):
+class BpfInsn(NamedTuple):
     code: int
     dst: int
     src: int
@@ -33,7 +33,7 @@ class Insn(NamedTuple):
 
     @property
     def size(self) -> int:
-        """Of a memory access, in bytes."""
+        """The number of bytes that a load or a store moves."""
         return (4, 2, 1, 8)[self.code >> 3 & 3]
 
     @property
@@ -41,10 +41,13 @@ class Insn(NamedTuple):
         return self.code == JMP | CALL and self.src == 0 and self.imm == FUNC_TAIL_CALL
 
 
-def decode(code: bytes) -> list[Insn]:
-    """The second half of a 64-bit load stays an instruction of its own, so that jumps count."""
-    fields = struct.iter_unpack("<BBhi", code)
-    return [Insn(op, regs & 15, regs >> 4, off, imm) for op, regs, off, imm in fields]
+def decode(code: bytes) -> list[BpfInsn]:
+    """Decode little-endian code, and ignore a partial instruction at its end.
+
+    The second half of a 64-bit load is an item of its own, so that a jump's offset counts items.
+    """
+    fields = struct.iter_unpack("<BBhi", code[: len(code) - len(code) % SIZE])
+    return [BpfInsn(op, regs & 15, regs >> 4, off, imm) for op, regs, off, imm in fields]
 
 
 def from_big_endian(code: bytes) -> bytes:
@@ -60,7 +63,7 @@ def signed(value: int, bits: int) -> int:
 
 
 def compute(op: int, a: int, b: int, bits: int) -> int:
-    """What the CPU makes of two unsigned operands of that width."""
+    """Return the result of an ALU operation on two unsigned operands of that width."""
     if op == ADD:
         result = a + b
     elif op == SUB:
