@@ -95,8 +95,8 @@ results:
 # the path of Python into the scripts that it installs, so DESTDIR is taken out of that.
 install: all tools
 	install -d "$(LIBDIR)/build" "$(DESTDIR)$(PREFIX)/bin"
-	tar -c --exclude=__pycache__ COPYING README.md VERSION docs examples helpers prog_tests \
-		progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
+	tar -c --exclude=__pycache__ CHANGELOG.md COPYING README.md VERSION docs examples helpers \
+		prog_tests progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
 	install $(TEST_PROGS) "$(LIBDIR)"
 	install $(OUTPUT)/test_progs-static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay "$(LIBDIR)/build"
 	scripts/venv.sh "$(LIBDIR)/.venv" scripts/fleet/requirements.txt

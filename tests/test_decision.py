@@ -4,7 +4,7 @@
 import pytest
 
 from tailcost import stats
-from tailcost.compare import Change
+from tailcost.compare.changes import Change
 from tailcost.compare.decision import Evidence, State, decide, worst
 from tailcost.results.figures import Row
 from tailcost.suites import COMMAND, Crash, Suite

@@ -1,16 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Imports follow the flow of data, and the names of earlier releases still lead somewhere."""
+"""Imports follow the flow of data."""
 
 import ast
-import importlib
-
-import pytest
 
 from support import ROOT
 
 # Each may import only from its own layer and those before it.
 LAYERS = [
-    "tailcost.moved tailcost.errors tailcost.files tailcost.stats tailcost.suites tailcost",
+    "tailcost.errors tailcost.files tailcost.stats tailcost.suites tailcost",
     "tailcost.project tailcost.output",
     "tailcost.results",
     "tailcost.jit",
@@ -34,30 +31,6 @@ LAYERS = [
 ]
 RANKS = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
 PACKAGES = {"tailcost": "scripts", "vmtest": ".", "bench": "benchs", "studies": "benchs"}
-
-# The public names of format 1's release.
-RELEASED = {
-    "tailcost.compare": "Change Comparison Rules compare judge native_obstacle pair_up MIN_RUNS",
-    "tailcost.figures": "COST_TEST KEYS ByCase Figure Row of_runs provenance",
-    "tailcost.hop": "Hop Step Value trace",
-    "tailcost.jit": "Pair pairs print_diff print_hop",
-    "tailcost.listing": "Line listing why_missing",
-    "tailcost.records": "Capture Code End Facts Histogram Note Outcome Record Samples Skip Source",
-    "tailcost.relocate": "prepare",
-    "tailcost.replay": "Replay measure default_budget SUMMARIES ALL_LENGTHS SUMMARY_LENGTHS",
-    "tailcost.results": "Run append files read read_file",
-    "tailcost.subject": "Subject group",
-    "tailcost.verdict": "Load print_csv print_sides print_table",
-    "tailcost.vet": "BrokenError UnfaithfulError check_instructions find_layout",
-    "tailcost.x86": "Insn decode decode_thunk",
-    "vmtest.boot": "Boot boot RESULTS_START",
-    "vmtest.conclusion": "draw read_baseline",
-    "vmtest.guest": "MODES Guest Mode plan",
-    "vmtest.matrix": "Outcome boot_all save",
-    "vmtest.patches": "Patch read",
-    "vmtest.resolve": "resolve",
-    "vmtest.version": "Version",
-}
 
 
 def rank_of(module):
@@ -86,10 +59,3 @@ def test_no_import_runs_against_the_flow():
                 assert rank_of(imported) <= rank_of(module), f"{module} imports {imported}"
                 checked += 1
     assert checked > 500
-
-
-@pytest.mark.parametrize(("module", "names"), RELEASED.items(), ids=RELEASED)
-def test_released_names_still_import(module, names):
-    assert not [
-        name for name in names.split() if not hasattr(importlib.import_module(module), name)
-    ]

@@ -11,8 +11,9 @@ import pytest
 
 from captures import with_code, without_code
 from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
-from tailcost import compare, project, replay, results
+from tailcost import project, replay, results
 from tailcost.compare import sampling
+from tailcost.compare.changes import Rules
 from tailcost.replay import plan, runner
 from tailcost.replay.vet import BrokenError
 from tailcost.results import subject
@@ -119,7 +120,7 @@ def test_a_comparison_waits_for_its_own_core_and_drops_the_rest(monkeypatch, sha
         subject.group(results.read([DATA / f"format-1/{v}.jsonl"]))[0] for v in ("5.10", "6.12")
     ]
     old, new = replay.prepare(sides, lambda graph: graph.key == "static")
-    sampling.until_decided([(old, new)], compare.Rules(threshold=1e6), 60, [0])
+    sampling.until_decided([(old, new)], Rules(threshold=1e6), 60, [0])
     for side in (old, new):
         assert len(side.reference) >= shared + runner.MIN_PROCESSES
         assert {len(samples.values) for samples in side.samples} == {len(side.reference) - shared}

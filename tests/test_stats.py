@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import run
-from tailcost import compare, stats
+from tailcost import stats
+from tailcost.compare.changes import Change, judge
 from tailcost.results.figures import Row
 
 SAMPLES = st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=300)
@@ -74,8 +75,8 @@ def verdicts(rng, factor):
     for case in "abcd":
         drift = rng.uniform(9, 11, 150)
         a, b = (list(drift * side * rng.lognormal(0, 0.06, 150)) for side in (1, factor))
-        changes.append(compare.Change(Row("t", case, "tc", "replay", "ns"), stats.paired(a, b), ""))
-    compare.judge(changes, threshold=5)
+        changes.append(Change(Row("t", case, "tc", "replay", "ns"), stats.paired(a, b), ""))
+    judge(changes, threshold=5)
     return {change.verdict for change in changes}
 
 

@@ -5,9 +5,10 @@ import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tailcost import compare, output, replay, results, summary
+from tailcost import output, replay, results, summary
 from tailcost.compare import decision, sampling
-from tailcost.compare.decision import Decision, State
+from tailcost.compare.changes import Rules, compare
+from tailcost.compare.decision import Decision
 from tailcost.errors import TailcostError
 from tailcost.results import subject
 from tailcost.results.records import Failure, Samples
@@ -22,7 +23,6 @@ from vmtest.guests.guest import Guest, Mode
 from vmtest.guests.matrix import Boots
 from vmtest.kernels.patches import Patch
 
-EXIT_REGRESSION = State.REGRESSED.value
 VERDICT_BUDGET = 6  # seconds of replay, before any that undecided rows get
 
 
@@ -56,7 +56,7 @@ def _keep_replays(sides: Sequence[Side]) -> None:
             side.subject.runs[-1].records += side.replay.records()
 
 
-def _replay_matches(matches: Sequence[Match], rules: compare.Rules) -> None:
+def _replay_matches(matches: Sequence[Match], rules: Rules) -> None:
     """Everything in one run, now that no guest is left to disturb it."""
     ready = [m for m in matches if all(s.subject and s.subject.graphs for s in (m.base, m.ours))]
     if not ready:
@@ -80,7 +80,7 @@ def _judge_kernel(matches: list[Match], series: Sequence[Patch], options: Option
     """In all of its modes. One that nobody asked for is left out if the base lacks it."""
     absent = [m for m in matches if m.guest.by_default and m.base.suites[0].obstacle]
     matches = [match for match in matches if match not in absent]
-    rules = compare.Rules(options.threshold, trust_same_code=True)
+    rules = Rules(options.threshold, trust_same_code=True)
     if not any(match.is_broken for match in matches):
         if not options.no_replay:
             _replay_matches(matches, rules)
@@ -133,9 +133,7 @@ def _print_two(a: Side, b: Side, options: Options) -> None:
         return
     replays = [a.replay, b.replay] if a.replay and b.replay else []
     try:
-        letter.print_comparison(
-            compare.compare(a.subject, b.subject, replays, compare.Rules(options.threshold))
-        )
+        letter.print_comparison(compare(a.subject, b.subject, replays, Rules(options.threshold)))
     except TailcostError as error:
         say(str(error))
 

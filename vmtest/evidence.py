@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tailcost import compare, results
+from tailcost import results
 from tailcost.compare import decision
+from tailcost.compare.changes import Comparison, Rules, compare, native_obstacle
 from tailcost.compare.decision import Decision, Evidence
 from tailcost.errors import TailcostError
 from tailcost.jit.diff import first_difference
@@ -80,7 +81,7 @@ class Match:
     base: Side
     ours: Side
     same_tree: bool
-    comparison: compare.Comparison | None = None
+    comparison: Comparison | None = None
     untimed: list[str] = field(default_factory=list)
 
     @property
@@ -113,15 +114,15 @@ class Match:
         if lost and self.same_tree:
             yield f"there is no code of {decision.some_of(lost)} to time"
 
-    def compare(self, rules: compare.Rules) -> None:
+    def compare(self, rules: Rules) -> None:
         a, b = self.base.subject, self.ours.subject
         if not a or not b or not (self.base.has_figures and self.ours.has_figures):
             return
         try:
-            self.comparison = compare.compare(a, b, self.replays, rules)
+            self.comparison = compare(a, b, self.replays, rules)
         except TailcostError as error:
             self.untimed.append(str(error).rstrip("."))
-        if compare.native_obstacle(a, b, rules) is None:
+        if native_obstacle(a, b, rules) is None:
             self.untimed.clear()  # the kernel's own times decide
         else:
             self.untimed += self._not_replayed(a, b)

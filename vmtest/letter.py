@@ -5,9 +5,11 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 
-from tailcost import jit, output
-from tailcost.compare import Change, Comparison, tables
+from tailcost import output
+from tailcost.compare import tables
+from tailcost.compare.changes import Change, Comparison
 from tailcost.compare.decision import Decision, State, some_of
+from tailcost.jit import diff
 from tailcost.replay.caveats import BLIND
 from tailcost.results import Run
 from tailcost.results.case import COST_TEST, OBJECT_TEST
@@ -185,7 +187,7 @@ def print_comparison(comparison: Comparison) -> None:
 
 def print_diff(a: Subject, b: Subject) -> None:
     output.line()
-    jit.print_diff(a, b, unified=True, most=MOST_DIFFS)
+    diff.print_diff(a, b, unified=True, most=MOST_DIFFS)
 
 
 def print_evidence(matches: Sequence[Match], decision: Decision) -> None:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from bench.measure import TEST_PROGS, VMTEST, Result, medians, timed
-from tailcost import compare, replay, results
+from tailcost import replay, results
 from tailcost.compare import sampling
+from tailcost.compare.changes import Change, Rules, compare
 from tailcost.replay import caveats
 from tailcost.results import steadiness, subject
 from tailcost.results.case import COST_TEST
@@ -144,15 +145,15 @@ def _slowed(base: Subject, delay: str) -> Subject:
 
 
 class Trial(NamedTuple):
-    changes: dict[str, compare.Change]  # by case
+    changes: dict[str, Change]  # by case
     unsteady: bool
 
 
 def _trial(a: Subject, b: Subject) -> Trial:
     """As tailcost compare does it, which takes no shortcut for code that is the same."""
-    rules, (old, new) = compare.Rules(), replay.prepare([a, b])
+    rules, (old, new) = Rules(), replay.prepare([a, b])
     sampling.until_decided([(old, new)], rules, replay.COMPARISON_BUDGET, replay.SUMMARY_LENGTHS)
-    found = compare.compare(a, b, [old, new], rules).changes
+    found = compare(a, b, [old, new], rules).changes
     changes = {change.row.case: change for change in found if change.row.source == "replay"}
     return Trial(changes, bool(steadiness.within(old.as_run())))
 
@@ -198,7 +199,7 @@ def verdicts(scratch: Path) -> Iterator[Result]:
     unsure = sum(any(change.verdict == "unsure" for change in each) for each in trials)
     yield Result("  with a row left unsure", unsure, f"of {TRIALS}", at_most=1)
 
-    def slowdown(delay: str) -> compare.Change:
+    def slowdown(delay: str) -> Change:
         return _trial(a, _slowed(b, delay)).changes["static/per_call"]
 
     delay = min(DELAYS, key=lambda delay: abs((slowdown(delay).percent or 0) - 10))

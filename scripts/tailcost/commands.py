@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from tailcost import audit_command as audit
-from tailcost import compare, jit, output, replay, results, show, summary
+from tailcost import output, replay, results, show, summary
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
 from tailcost.audit import audits
-from tailcost.compare import sampling, tables
+from tailcost.compare import changes, sampling, tables
 from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
-from tailcost.jit import sketch
+from tailcost.jit import diff, sketch
 from tailcost.results import subject
 from tailcost.results.case import KEYS
 from tailcost.results.subject import Subject
@@ -30,7 +30,7 @@ def _with_sketches(*paths: Path) -> list[Subject]:
 
 
 def _pairs(a: Path, b: Path) -> list[tuple[Subject, Subject]]:
-    pairs = compare.pair_up(_with_sketches(a), _with_sketches(b))
+    pairs = changes.pair_up(_with_sketches(a), _with_sketches(b))
     for pair in pairs:
         subject.tell_apart(pair)
     return pairs
@@ -53,12 +53,12 @@ def jit_command(options: JitOptions) -> int:
     found = []
     if options.b:
         for a, b in _pairs(options.a, options.b):
-            found.append(jit.print_diff(a, b, keys, unified=options.unified, part=options.graph))
+            found.append(diff.print_diff(a, b, keys, unified=options.unified, part=options.graph))
     else:
         for each in _with_sketches(options.a):
             if found:
                 output.line()
-            found.append(jit.print_hop(each, keys, options.graph))
+            found.append(diff.print_hop(each, keys, options.graph))
     return 0 if all(found) else EXIT_UNUSABLE
 
 
@@ -76,11 +76,11 @@ def replay_command(options: ReplayOptions) -> int:
     return EXIT_UNUSABLE if any(each.refusals for each in replays) else 0
 
 
-def _compare_pair(a: Subject, b: Subject, options: CompareOptions) -> compare.Comparison:
-    rules = compare.Rules(options.threshold, options.all, options.any_order)
+def _compare_pair(a: Subject, b: Subject, options: CompareOptions) -> changes.Comparison:
+    rules = changes.Rules(options.threshold, options.all, options.any_order)
     shared = a.graphs.keys() & b.graphs.keys()
-    if options.no_replay or not shared or compare.native_obstacle(a, b, rules) is None:
-        return compare.compare(a, b, [], rules)
+    if options.no_replay or not shared or changes.native_obstacle(a, b, rules) is None:
+        return changes.compare(a, b, [], rules)
 
     old, new = replay.prepare([a, b], lambda graph: graph.name in shared)
     for each in (old, new):
@@ -88,7 +88,7 @@ def _compare_pair(a: Subject, b: Subject, options: CompareOptions) -> compare.Co
             raise TailcostError(f"{each.subject.runs[0].path}: {' '.join(each.refusals)}")
     lengths = replay.ALL_LENGTHS if options.all else replay.SUMMARY_LENGTHS
     sampling.until_decided([(old, new)], rules, options.budget or replay.COMPARISON_BUDGET, lengths)
-    return compare.compare(a, b, [old, new], rules)
+    return changes.compare(a, b, [old, new], rules)
 
 
 def compare_command(options: CompareOptions) -> int:

@@ -32,9 +32,6 @@ class Boots:
     problem: str = ""
 
 
-Outcome = Boots  # its name in earlier releases
-
-
 def _report(result: Boot, progress: str, *, show_output: bool) -> None:
     last_line = tools.tail(result.stdout.decode(errors="replace"), 1)
     summary = last_line if last_line.startswith("Summary:") else f"exit status {result.status}"

@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tailcost import jit
 from tailcost.errors import printable
+from tailcost.jit.diff import pairs
 from tailcost.jit.listing import Line, listing, why_missing
 from tailcost.results.graph import Graph
 from tailcost.results.subject import Subject
@@ -23,7 +23,7 @@ def _for_graph(graphs: Sequence[Graph | None]) -> dict[str, Any]:
         else:
             sides.append({"missing": printable(why_missing(graph))})
     rows = {
-        f"{shapes[a]},{shapes[b]}": [list(map(printable, pair.cells)) for pair in jit.pairs(a, b)]
+        f"{shapes[a]},{shapes[b]}": [list(map(printable, pair.cells)) for pair in pairs(a, b)]
         for a, b in itertools.product(shapes, repeat=2)
     }
     return {"sides": sides, "rows": rows}
