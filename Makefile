@@ -52,7 +52,7 @@ REPLAY_OBJS := $(REPLAY_SRCS:%.c=$(OUTPUT)/%.o)
 all: $(TEST_PROGS)
 static: $(OUTPUT)/test_progs-static
 examples: $(patsubst %.c,$(OUTPUT)/%.bpf.o,$(wildcard examples/*/*.c))
-tools: static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay
+tools: static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay $(OUTPUT)/confine.so
 
 # Replace the target with a command's output only if that differs, so that it keeps its age.
 update = mkdir -p $(@D) && { $(1); } > $@.$$$$ && \
@@ -125,8 +125,13 @@ $(OUTPUT)/replay: $(REPLAY_OBJS)
 	$(call msg,BINARY)
 	$(Q)$(CC) $(ALL_CFLAGS) $(LDFLAGS) $^ -lseccomp -o $@
 
+# Preloaded into the assembler, which a sanitizer in EXTRA_CFLAGS would break.
+$(OUTPUT)/confine.so: scripts/sketch/confine.c | libseccomp
+	$(call msg,LIB)
+	$(Q)$(CC) -O2 -Wall -Werror -shared -fPIC $< -lseccomp -o $@
+
 clean:
-	$(Q)$(RM) -r $(TEST_PROGS) $(SKELS) $(addprefix $(OUTPUT)/,flags objects tests.h replay \
+	$(Q)$(RM) -r $(TEST_PROGS) $(SKELS) $(addprefix $(OUTPUT)/,flags objects tests.h replay confine.so \
 		test_progs-static test_progs-dynamic test_progs.[od]) \
 		$(foreach o,$(OBJS) $(BPF_OBJS) $(REPLAY_OBJS),$(o:.o=).*[od])
 

@@ -98,7 +98,7 @@ install: all tools
 	tar -c --exclude=__pycache__ CHANGELOG.md COPYING README.md VERSION docs examples helpers \
 		prog_tests progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
 	install $(TEST_PROGS) "$(LIBDIR)"
-	install $(OUTPUT)/test_progs-static $(OUTPUT)/test_progs-dynamic $(OUTPUT)/replay "$(LIBDIR)/build"
+	install $(addprefix $(OUTPUT)/,test_progs-static test_progs-dynamic replay confine.so) "$(LIBDIR)/build"
 	scripts/venv.sh "$(LIBDIR)/.venv" scripts/fleet/requirements.txt
 ifneq ($(DESTDIR),)
 	sed -i "1,2s|$$(realpath -s "$(DESTDIR)")||" "$(LIBDIR)"/.venv/bin/ansible*

@@ -4,8 +4,7 @@
 import dataclasses
 import io
 import re
-import subprocess
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_RELOC_TYPE_x64
 
 from tailcost.errors import TailcostError
+from tailcost.jit import assembler
 from tailcost.results import Run
 from tailcost.results.case import COST_TEST
 from tailcost.results.format1 import MAX_TAIL_CALLS, Capture
@@ -21,7 +21,6 @@ from tailcost.results.records import FORMAT, Facts
 
 SUFFIX = ".s"
 MAX_SIZE = 16 << 10  # of the text, and of the code
-TIMEOUT = 5  # seconds
 
 # Where a kernel might have put them. Programs that are this close are replayed as packed ones.
 MAP, TEXT, ALIGN = 0xFFFF888000100000, 0xFFFFFFFFA0000000, 64
@@ -47,37 +46,39 @@ class Assembled:
 
 
 def _read_object(path: Path, elf: ELFFile) -> Assembled:
-    sections: dict[str, Any] = {section.name: section for section in elf.iter_sections()}
-    symbols, jumps = sections[".symtab"], []
+    """The sketch decides every field of the object, so each is checked before it is used."""
+    sections: list[Any] = list(elf.iter_sections())
+    index = [section.name for section in sections].index(".text")
+    if not 0 < sections[index].data_size <= MAX_SIZE:
+        raise TailcostError(f"{path} must make from 1 to {MAX_SIZE} bytes of code in .text.")
+    code = sections[index].data()
+    (symbols,) = (section for section in sections if section["sh_type"] == "SHT_SYMTAB")
     entry = symbols.get_symbol_by_name("tail_entry")
-    if not entry or entry[0]["st_shndx"] == "SHN_UNDEF":
-        raise TailcostError(f"{path} needs the label tail_entry, where a tail call enters it.")
-    for each in sections[".rela.text"].iter_relocations() if ".rela.text" in sections else ():
+    if not entry or entry[0]["st_shndx"] != index or entry[0]["st_value"] >= len(code):
+        raise TailcostError(
+            f"{path} needs the label tail_entry in its code, where a tail call enters it."
+        )
+    jumps = []
+    tables = (s for s in sections if s["sh_type"] == "SHT_RELA" and s["sh_info"] == index)
+    for each in (relocation for table in tables for relocation in table.iter_relocations()):
         name = symbols.get_symbol(each["r_info_sym"]).name or "an address of its own"
-        if name != "next" or each["r_info_type"] not in REL32 or each["r_addend"] != -4:
+        is_jump = each["r_info_type"] in REL32 and each["r_addend"] == -4
+        if name != "next" or not is_jump or each["r_offset"] + 4 > len(code):
             raise TailcostError(f"{path} uses {name}. A sketch has position, map and `jmp next`.")
         jumps.append(each["r_offset"])
-    code = sections[".text"].data()
-    if not 0 < len(code) <= MAX_SIZE:
-        raise TailcostError(f"{path} must make from 1 to {MAX_SIZE} bytes of code.")
     return Assembled(code, entry[0]["st_value"], jumps)
 
 
-def _assemble(path: Path, text: str, position: int) -> Assembled:
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "hop.o"
-        command = ["prlimit", f"--fsize={64 * MAX_SIZE}", f"--cpu={TIMEOUT}", f"--as={1 << 30}"]
-        command += ["as", "--64", "-msyntax=intel", "-mnaked-reg", "--fatal-warnings"]
-        command += [f"-I{path.absolute().parent}", "-o", str(output)]
-        command += [f"--defsym=position={position}", f"--defsym=map={MAP:#x}"]
-        done = subprocess.run(
-            command, input=text, capture_output=True, errors="replace", check=False
-        )
-        if done.returncode:
-            lines = done.stderr.replace("{standard input}", str(path)).splitlines()
-            first = next((line for line in lines if "Assembler messages" not in line), "")
-            raise TailcostError(f"{path} does not assemble: {first or 'it is far too large'}")
-        return _read_object(path, ELFFile(io.BytesIO(output.read_bytes())))
+def _assemble(path: Path, text: str) -> Iterator[Assembled]:
+    """The hop at each position in the chain."""
+    variants = ({"position": position, "map": MAP} for position in range(MAX_TAIL_CALLS))
+    for elf in assembler.assemble(path, text, variants):
+        try:
+            yield _read_object(path, ELFFile(io.BytesIO(elf)))
+        except TailcostError:
+            raise
+        except Exception as error:  # pyelftools has no one exception for a malformed section
+            raise TailcostError(f"{path} makes a malformed section. Use only .text.") from error
 
 
 def read(path: Path) -> Run:
@@ -86,7 +87,7 @@ def read(path: Path) -> Run:
     if len(text) > MAX_SIZE:
         raise TailcostError(f"{path} is larger than {MAX_SIZE >> 10} KiB, the limit for a sketch.")
     text = BARE_SIZE.sub(r"\1 ptr [", text) + "\n"
-    hops = [_assemble(path, text, position) for position in range(MAX_TAIL_CALLS)]
+    hops = list(_assemble(path, text))
     if len({hop.tail_entry for hop in hops}) > 1:
         raise TailcostError(f"{path}: tail_entry must be at one offset in every position.")
 
