@@ -94,7 +94,7 @@ static int load_one_hop(struct tailcall_cost *skel, struct chain *chain)
 }
 
 /* vmtest.sh asks this before it runs anything under the name of a retpoline mode. */
-static int print_jump(void)
+static int print_jump_and_return(void)
 {
 	struct tailcall_cost *skel = tailcall_cost__open();
 	struct jit_capture capture;
@@ -111,7 +111,10 @@ static int print_jump(void)
 	tailcall_cost__destroy(skel);
 	if (error)
 		errx(EXIT_SETUP, "cannot load a tail call: %s", strerror(-error));
-	puts(jump__name(capture.site.jump));
+	if (options.print_jump)
+		puts(jump__name(capture.site.jump));
+	if (options.print_return)
+		puts(jump__returns(&capture.graph));
 	if (capture.site.reason)
 		warnx("%s", capture.site.reason);
 	jit__free(&capture);
@@ -166,5 +169,7 @@ int main(int argc, char **argv)
 		return run_tests(tests, NULL);
 	}
 	require_bpf();
-	return options.print_jump ? print_jump() : run_tests(tests, getenv(SETTING_RESULTS));
+	if (options.print_jump || options.print_return)
+		return print_jump_and_return();
+	return run_tests(tests, getenv(SETTING_RESULTS));
 }

@@ -269,6 +269,7 @@ void graph__write(const struct graph *g, struct json *json)
 
 	json__string(json, "jump", jump__name(site.jump));
 	json__string(json, "reason", site.reason);
+	json__string(json, "returns", jump__returns(g));
 	write_programs(g, json);
 	write_maps(g, json);
 	write_thunks(g, json);

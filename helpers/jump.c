@@ -225,6 +225,41 @@ static struct jump_site jump_of(const struct graph *graph, const struct program 
 	return classify_all(graph, first, end);
 }
 
+/* What follows the instruction that leaves the frame: see emit_return() in the JIT. */
+static const char *return_of(const struct jit_image *image)
+{
+	const __u8 leave = 0xc9, pop_rbp = 0x5d, ret = 0xc3;
+	const struct thunk *thunk;
+	__u64 target;
+	__u32 at;
+
+	for_each_insn(at, image) {
+		if (!holds(image, at, &leave, 1) && !holds(image, at, &pop_rbp, 1))
+			continue;
+		if (holds(image, at + 1, &ret, 1))
+			return "plain";
+		target = jmp_target(image, at + 1);
+		thunk = thunks__find(target);
+		if (thunk && thunk->returns)
+			return thunk->name;
+		if (target && !thunk && image->code[at] == leave)
+			return "thunk";
+	}
+	return NULL;
+}
+
+const char *jump__returns(const struct graph *graph)
+{
+	const char *returns = NULL;
+#ifdef __x86_64__
+	__u32 i;
+
+	for (i = 0; i < graph->nr_programs && !returns; i++)
+		returns = return_of(&graph->programs[i].functions[0].image);
+#endif
+	return returns ?: "unknown";
+}
+
 struct jump_site jump__of_graph(const struct graph *graph)
 {
 	return jump_of(graph, graph->programs, graph->programs + graph->nr_programs);

@@ -32,6 +32,9 @@ const char *jump__how_to_boot(enum jump jump);
 struct jump_site jump__of_graph(const struct graph *graph);
 struct jump_site jump__of_program(const struct graph *graph, const struct program *program);
 
+/* How its functions return: "plain", the name of a return thunk, "thunk" or "unknown". */
+const char *jump__returns(const struct graph *graph);
+
 /* Whether any of the graph's code jumps to this address. */
 bool jump__reaches(const struct graph *graph, __u64 addr);
 

@@ -6,7 +6,7 @@
 
 #include "json.h"
 
-#define RESULTS_FORMAT 2
+#define RESULTS_FORMAT 3
 
 /* One line of the results file. docs/format.md lists the types. */
 struct record {

@@ -23,6 +23,7 @@ enum {
 	OPT_OBJECT,
 	OPT_PACKETS,
 	OPT_PRINT_JUMP,
+	OPT_PRINT_RETURN,
 	OPT_PROBE,
 	OPT_PROG_TYPE,
 	OPT_PUT,
@@ -77,6 +78,8 @@ static const struct argp_option option_table[] = {
 	{ "probe", OPT_PROBE, "kprobe|fentry", 0,
 	  "How tailcall_traffic times veth_poll (default: the first that works)" },
 	{ "print-jump", OPT_PRINT_JUMP, NULL, 0, "Print the jump that a dynamic key gets here" },
+	{ "print-return", OPT_PRINT_RETURN, NULL, 0,
+	  "Print how the JIT's code returns here: plain, or through which thunk" },
 	{ "snapshot", OPT_SNAPSHOT, "FILE", 0,
 	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids "
 	  "or pins follow, or all that make tail calls" },
@@ -231,6 +234,9 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return setenv(SETTING_RESULTS, arg, 1);
 	case OPT_PRINT_JUMP:
 		options.print_jump = true;
+		break;
+	case OPT_PRINT_RETURN:
+		options.print_return = true;
 		break;
 	case OPT_SNAPSHOT:
 		options.snapshot = arg;

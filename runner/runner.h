@@ -18,7 +18,7 @@ struct options {
 	struct selection selection;
 	int verbosity;
 	int workers;
-	bool list, count, print_jump, no_error_summary;
+	bool list, count, print_jump, print_return, no_error_summary;
 	const char *json, *snapshot;
 	char **programs; /* for the snapshot; ends in NULL */
 };

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from support import run, test_progs
 from tailcost import results
 from tailcost.jit import x86
+from tailcost.results import format2
 from test_old_jit import program_4_19, program_5_9
 
 ENGINE = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
@@ -64,3 +65,9 @@ def test_a_constant_is_no_jump(tmp_path):
     assert "stage01/first direct" in " ".join(
         test_progs("-t", "tailcall_object", *options).stdout.split()
     )
+
+
+def test_the_return_is_the_one_that_capstone_reads(host):
+    returns = test_progs("--print-return").stdout.strip()
+    for graph in results.read_file(host.results)[0].graphs:
+        assert graph.returns == returns == format2.migrate_graph(graph).returns != "unknown"

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ import msgspec
 
 from tailcost.errors import TailcostError, warn
 from tailcost.files import write_atomically
+from tailcost.results import migration
 from tailcost.results.case import COST_TEST
 from tailcost.results.cpu import Cpu
 from tailcost.results.format1 import Capture, as_graph
@@ -50,9 +52,15 @@ class Run:
             records = [*records, *map(Capture.of, chains)]
         return [record for record in records if isinstance(record, kind)]
 
-    @property
+    @cached_property
     def graphs(self) -> list[Graph]:
-        return [as_graph(each) for each in self.records if isinstance(each, Graph | Capture)]
+        """In today's format. An older one is migrated only here, since that decodes its code."""
+        stored = [as_graph(each) for each in self.records if isinstance(each, Graph | Capture)]
+        if self.facts.format >= 3:
+            return stored
+        from tailcost.results import format2  # noqa: PLC0415
+
+        return list(map(format2.migrate_graph, stored))
 
     @property
     def name(self) -> str:
@@ -141,7 +149,7 @@ def read_file(path: Path) -> list[Run]:
         if isinstance(record, Facts):
             runs.append(Run(path, record))
         else:
-            runs[-1].records.append(record)
+            runs[-1].records.append(migration.migrate(record, runs[-1].facts.format))
     if unfinished:
         warn(f"{path} was cut off. Only its whole records are used.")
     for run in runs:

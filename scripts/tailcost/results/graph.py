@@ -113,6 +113,7 @@ class Graph(Record, tag="graph", kw_only=True):
     key: str = ""
     jump: str | None = None  # that all of its sites make; None if it has no site
     reason: str | None = None  # why the jump is unknown
+    returns: str = "unknown"  # or "plain", the name of a return thunk, or "thunk" if it has none
     arrays: Annotated[list[ProgArray], Meta(max_length=MAX_MAPS)] = []
     values: Annotated[list[ValueArray], Meta(max_length=MAX_MAPS)] = []
     thunks: Annotated[list[Code], Meta(max_length=256)] = []

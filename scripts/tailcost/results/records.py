@@ -19,7 +19,7 @@ from tailcost.results.format1 import Capture as Capture
 from tailcost.results.graph import Code as Code
 from tailcost.results.graph import Graph
 
-FORMAT = 2
+FORMAT = 3
 
 
 class Facts(Record, tag="run"):
