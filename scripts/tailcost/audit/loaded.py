@@ -10,7 +10,7 @@ from pathlib import Path
 from tailcost import project, results
 from tailcost.audit import verdict
 from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, Body, DamagedError, MapShape
-from tailcost.audit.flow.values import Area, Maps, TrackedPointer
+from tailcost.audit.flow.values import Area, Maps, Ptr
 from tailcost.audit.unit import Filling, Unit
 from tailcost.audit.verdict import Cause, Verdict
 from tailcost.errors import TailcostError
@@ -48,10 +48,10 @@ def _bodies(program: Program) -> list[Body]:
             if insn.src == bpf.PSEUDO_MAP_FD:
                 body.operands[index] = Maps(frozenset([insn.imm & bpf.U32]))
             elif insn.src == bpf.PSEUDO_FUNC and index + 1 < len(body):
-                body.operands[index] = TrackedPointer(Area.FUNCTION)
+                body.operands[index] = Ptr(Area.FUNCTION)
                 numbers[index] = body.insn(index + 1).imm
             elif insn.src:
-                body.operands[index] = TrackedPointer(Area.DATA, 0, "a global variable")
+                body.operands[index] = Ptr(Area.DATA, 0, "a global variable")
         body.callees = {index: bodies[n] for index, n in numbers.items() if 0 < n < len(bodies)}
     return bodies
 

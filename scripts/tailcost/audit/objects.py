@@ -8,7 +8,7 @@ from collections import defaultdict
 from tailcost.audit import btf, digraph, elf, maps, sections
 from tailcost.audit.code import Body, DamagedError
 from tailcost.audit.flow import values
-from tailcost.audit.flow.values import Area, Maps, Origin, OriginKind, TrackedPointer, Value
+from tailcost.audit.flow.values import Area, From, Maps, Origin, Ptr, Value
 from tailcost.audit.maps import Address
 from tailcost.audit.unit import Unit
 from tailcost.results import bpf
@@ -25,7 +25,7 @@ MAX_SIZE = 256 << 20
 MAX_INSNS = 4_000_000
 MAX_ALL_FUNCTIONS = 50_000
 MAX_JUMP_TABLE = 4096
-CORE = Origin(OriginKind.SETTING, "a CO-RE relocation")
+CORE = Origin(From.SETTING, "a CO-RE relocation")
 
 
 class _Reader:
@@ -124,13 +124,13 @@ class _Reader:
                 )
         return bodies
 
-    def _jump_table(self, symbol: elf.Symbol, function_start: int) -> TrackedPointer:
+    def _jump_table(self, symbol: elf.Symbol, function_start: int) -> Ptr:
         data = self.file.sections[symbol.section].data[symbol.value :][: symbol.size]
         if len(data) % bpf.SIZE or len(data) > MAX_JUMP_TABLE * bpf.SIZE:
             raise DamagedError(f"a jump table is damaged, or has over {MAX_JUMP_TABLE:,} entries")
         offsets = struct.iter_unpack(f"{self.file.order}Q", data)
         targets = tuple((offset - function_start) // bpf.SIZE for [offset] in offsets)
-        return TrackedPointer(Area.JUMP_TABLE, targets=targets)
+        return Ptr(Area.JUMP_TABLE, targets=targets)
 
     def _operand(self, symbol: elf.Symbol, addend: int, function_start: int) -> Value:
         """What a relocated 64-bit load gives."""
@@ -138,18 +138,16 @@ class _Reader:
         if address in self.maps:
             return Maps(frozenset([self.maps[address].id]))
         if not 0 < symbol.section < len(self.file.sections):  # __kconfig, __ksym or extern
-            return TrackedPointer(Area.CONSTANTS, 0, self.file.name(symbol))
+            return Ptr(Area.CONSTANTS, 0, self.file.name(symbol))
         section = self.file.sections[symbol.section]
         if section.is_code:
-            return TrackedPointer(Area.FUNCTION)
+            return Ptr(Area.FUNCTION)
         variable = self.symbols.get(address, symbol)
         if section.name == ".jumptables":
             return self._jump_table(variable, function_start)
         name = self.file.name(variable) if variable.type != elf.STT_SECTION else "a variable"
         is_constant = section.name.startswith(".rodata") or not section.is_writable
-        return TrackedPointer(
-            Area.CONSTANTS if is_constant else Area.DATA, 0, f"{name} in {section.name}"
-        )
+        return Ptr(Area.CONSTANTS if is_constant else Area.DATA, 0, f"{name} in {section.name}")
 
     def _link(self, address: Address, body: Body) -> None:
         section, start = address

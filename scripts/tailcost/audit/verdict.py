@@ -8,7 +8,7 @@ from functools import reduce
 
 from tailcost.audit.code import MapShape
 from tailcost.audit.flow import alu, spans, values
-from tailcost.audit.flow.values import Maps, Origin, OriginKind, Scalar
+from tailcost.audit.flow.values import From, Maps, Origin, Scalar
 from tailcost.audit.flow.walk import Arrival
 from tailcost.results import bpf
 
@@ -35,9 +35,9 @@ class Cause(Enum):
 
 
 _CAUSES = {
-    OriginKind.ARGUMENT: Cause.ARGUMENT,
-    OriginKind.VARIABLE: Cause.VARIABLE,
-    OriginKind.FORGOTTEN: Cause.FORGOTTEN,
+    From.ARGUMENT: Cause.ARGUMENT,
+    From.VARIABLE: Cause.VARIABLE,
+    From.FORGOTTEN: Cause.FORGOTTEN,
 }
 
 
@@ -81,7 +81,7 @@ def _maps(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
 def _witnesses(arrivals: Sequence[Arrival]) -> list[Arrival]:
     """Those that the verifier sees if it sees the site. A setting may guard the whole site."""
     guards = set.intersection(
-        *({d.edge for d in each.doubts if d.origin.kind is OriginKind.SETTING} for each in arrivals)
+        *({d.edge for d in each.doubts if d.origin.kind is From.SETTING} for each in arrivals)
     )
     return [a for a in arrivals if not a.blurred and all(d.edge in guards for d in a.doubts)]
 
@@ -92,19 +92,17 @@ def _blame(arrivals: Sequence[Arrival]) -> Origin:
         origins += [doubt.origin for each in arrivals for doubt in each.doubts]
     telling = [each for each in origins if each != values.PATHS]
     origin = reduce(values.blamed, telling or [values.PATHS])
-    if origin.kind in (OriginKind.SETTING, OriginKind.UNCLEAR):
+    if origin.kind in (From.SETTING, From.UNCLEAR):
         return origin
-    return Origin(
-        OriginKind.UNCLEAR, f"what the verifier works out about a value that is {origin.text}"
-    )
+    return Origin(From.UNCLEAR, f"what the verifier works out about a value that is {origin.text}")
 
 
 def _varying(key: Scalar) -> tuple[str, Cause]:
     if key.origin.kind in (
-        OriginKind.UNCLEAR,
-        OriginKind.SETTING,
-        OriginKind.CONTEXT,
-        OriginKind.LOOKUP,
+        From.UNCLEAR,
+        From.SETTING,
+        From.CONTEXT,
+        From.LOOKUP,
     ):
         return "the key is not a constant", Cause.RUN_TIME
     return f"the key is {key.origin.text}", _CAUSES.get(key.origin.kind, Cause.RUN_TIME)
@@ -170,8 +168,7 @@ def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact:
         return verdict(DEPENDS, "on a map that this file does not define", is_final=False)
     origin = _blame(arrivals)
     is_setting = all(
-        isinstance(each.key, Scalar) and each.key.origin.kind is OriginKind.SETTING
-        for each in arrivals
+        isinstance(each.key, Scalar) and each.key.origin.kind is From.SETTING for each in arrivals
     )
     why = f"on {origin.text}"
     if is_setting and not keys:

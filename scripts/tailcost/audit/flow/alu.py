@@ -7,9 +7,9 @@ from tailcost.audit.flow import spans
 from tailcost.audit.flow.values import (
     MAX_CONSTANTS,
     MAX_RANGE,
+    From,
     Number,
     Origin,
-    OriginKind,
     Scalar,
     as_scalar,
     blamed,
@@ -33,7 +33,7 @@ MIRRORED = {op: op for op in OPPOSITE} | _MIRRORS | {b: a for a, b in _MIRRORS.i
 
 # Linux 6.12 forgets even a constant in these, and 7.3 does not.
 UNTRACKED = Origin(
-    OriginKind.UNCLEAR,
+    From.UNCLEAR,
     "whether this kernel's verifier follows a division, a negation or a byte swap",
 )
 

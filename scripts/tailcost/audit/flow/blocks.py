@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tailcost.audit import digraph
 from tailcost.audit.code import Body, DamagedError
-from tailcost.audit.flow.values import TrackedPointer
+from tailcost.audit.flow.values import Ptr
 from tailcost.results import bpf
 
 ARGUMENTS, CLOBBERED = 0b111110, 0b111111
@@ -31,7 +31,7 @@ def _successors(body: Body, index: int, insn: bpf.BpfInsn) -> list[int] | None:
     if op == bpf.EXIT:
         return []
     if insn.code == GOTOX:
-        tables = (value for value in body.operands.values() if isinstance(value, TrackedPointer))
+        tables = (value for value in body.operands.values() if isinstance(value, Ptr))
         # The kernel's dump does not show its jump tables.
         everywhere = range(len(body)) if body.is_rewritten else ()
         return sorted({target for table in tables for target in table.targets} or everywhere)

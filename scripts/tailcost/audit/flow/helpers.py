@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tailcost.audit import code
 from tailcost.audit.flow import spans, values
-from tailcost.audit.flow.values import Area, Origin, OriginKind, TrackedPointer, Value
+from tailcost.audit.flow.values import Area, From, Origin, Ptr, Value
 from tailcost.results import bpf
 
 MAP_LOOKUP_ELEM = 1
@@ -64,7 +64,7 @@ _RESULTS = {
     186: spans.of([0]),  # get_retval
 }
 
-RESULT = Origin(OriginKind.RUN_TIME, "the result of a helper")
+RESULT = Origin(From.RUN_TIME, "the result of a helper")
 
 
 def result(helper: int | None, shape: code.MapShape | None) -> Value:
@@ -73,8 +73,8 @@ def result(helper: int | None, shape: code.MapShape | None) -> Value:
         name = f"the map {shape.name}" if shape else "a map"
         # The verifier reads a frozen array as it reads .rodata.
         if shape and shape.type == code.MAP_TYPE_ARRAY and shape.flags & code.F_RDONLY_PROG:
-            return TrackedPointer(Area.CONSTANTS, 0, name)
-        found = values.unknown(Origin(OriginKind.LOOKUP, f"a lookup in {name}"))
+            return Ptr(Area.CONSTANTS, 0, name)
+        found = values.unknown(Origin(From.LOOKUP, f"a lookup in {name}"))
         # Linux 7.3 knows that a constant index into an array does not fail, and 6.12 does not.
         if not shape or shape.type in (0, code.MAP_TYPE_ARRAY, code.MAP_TYPE_PERCPU_ARRAY):
             return found._replace(open=_NOT_NULL)

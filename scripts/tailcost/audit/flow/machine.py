@@ -10,12 +10,12 @@ from tailcost.audit.flow import alu, helpers, spans, stack, values
 from tailcost.audit.flow.state import Doubt, State
 from tailcost.audit.flow.values import (
     Area,
+    From,
     Maps,
     Number,
     Origin,
-    OriginKind,
+    Ptr,
     Scalar,
-    TrackedPointer,
     Value,
 )
 from tailcost.results import bpf
@@ -23,13 +23,11 @@ from tailcost.results import bpf
 _ARITHMETIC = {bpf.ADD, bpf.SUB, bpf.MUL, bpf.DIV, bpf.MOD, bpf.OR, bpf.AND, bpf.XOR}
 _ARITHMETIC |= {bpf.LSH, bpf.RSH, bpf.ARSH}
 
-FROM_CONTEXT = Origin(OriginKind.RUN_TIME, "read from the context")
-FROM_PACKET = Origin(OriginKind.RUN_TIME, "read from the packet")
-FROM_MEMORY = Origin(OriginKind.RUN_TIME, "read from memory")
-PASSED = Origin(
-    OriginKind.UNCLEAR, "whether the verifier keeps a stack slot whose address was passed on"
-)
-REWRITTEN = Origin(OriginKind.UNCLEAR, "what the verifier makes of an unusual instruction")
+FROM_CONTEXT = Origin(From.RUN_TIME, "read from the context")
+FROM_PACKET = Origin(From.RUN_TIME, "read from the packet")
+FROM_MEMORY = Origin(From.RUN_TIME, "read from memory")
+PASSED = Origin(From.UNCLEAR, "whether the verifier keeps a stack slot whose address was passed on")
+REWRITTEN = Origin(From.UNCLEAR, "what the verifier makes of an unusual instruction")
 
 
 def _unlinked(value: Number) -> Number:
@@ -105,14 +103,14 @@ class Machine:
             return self._swap(values.as_number(left), insn)
         if op == bpf.NEG:
             return alu.permute(values.as_number(left), lambda x: -x % (1 << bits), bits)
-        if op == bpf.ADD and isinstance(right, TrackedPointer):
+        if op == bpf.ADD and isinstance(right, Ptr):
             left, right = right, left
-        if isinstance(left, TrackedPointer) and op in (bpf.ADD, bpf.SUB) and bits == 64:
+        if isinstance(left, Ptr) and op in (bpf.ADD, bpf.SUB) and bits == 64:
             if values.ANYTHING in (left, right):
                 return values.ANYTHING
-            if not isinstance(right, TrackedPointer):
+            if not isinstance(right, Ptr):
                 offset = alu.compute(op, left.offset, values.as_number(right), bits)
-                return TrackedPointer(left.area, offset, left.name, left.targets)
+                return Ptr(left.area, offset, left.name, left.targets)
         a, b = values.as_number(left), values.as_number(right)
         if op not in _ARITHMETIC:
             return values.unclear(REWRITTEN)
@@ -130,7 +128,7 @@ class Machine:
             same = alu.truncate(a, bits)
             open_ = values.as_scalar(same).open
             return result._replace(open=spans.mapped(open_, lambda x: bpf.compute(op, x, x, bits)))
-        if result.origin.kind is OriginKind.SETTING:
+        if result.origin.kind is From.SETTING:
             result = result._replace(origin=result.origin._replace(at=self._ident(index)))
         if op in (bpf.ADD, bpf.SUB) and isinstance(a, Scalar) and a.link:
             # The verifier follows "copy += constant": 98d7ca374ba4, in Linux 6.11.
@@ -143,14 +141,12 @@ class Machine:
 
     def _read(self, state: State, base: Value | None, off: int, size: int) -> Value:
         bits = 8 * size
-        if not isinstance(base, TrackedPointer):
+        if not isinstance(base, Ptr):
             origin = base.origin if isinstance(base, Scalar) else FROM_MEMORY
-            if origin.kind is OriginKind.LOOKUP:
-                origin = Origin(
-                    OriginKind.RUN_TIME, origin.text.replace("a lookup in", "read from", 1)
-                )
+            if origin.kind is From.LOOKUP:
+                origin = Origin(From.RUN_TIME, origin.text.replace("a lookup in", "read from", 1))
             else:
-                origin = FROM_CONTEXT if origin.kind is OriginKind.CONTEXT else FROM_MEMORY
+                origin = FROM_CONTEXT if origin.kind is From.CONTEXT else FROM_MEMORY
             value = values.unknown(origin, bits)
             if size == 8 and self.has_typed_pointers:
                 return value._replace(open=spans.between(1, bpf.U64))
@@ -162,13 +158,13 @@ class Machine:
         if base.area is Area.STACK and isinstance(offset, Scalar):
             return stack.load_somewhere(state.stack, offset, size)
         if base.area is Area.DATA:
-            return values.unknown(Origin(OriginKind.VARIABLE, f"read from {base.name}"), bits)
+            return values.unknown(Origin(From.VARIABLE, f"read from {base.name}"), bits)
         if base.area is Area.CONSTANTS:
             if isinstance(offset, Scalar) and spans.several(offset.open):
                 text = f"read from {base.name} at an index that varies"
-                return values.unknown(Origin(OriginKind.RUN_TIME, text), bits)
+                return values.unknown(Origin(From.RUN_TIME, text), bits)
             at = -offset if isinstance(offset, int) else next(self._forks)
-            return values.unclear(Origin(OriginKind.SETTING, f"the value of {base.name}", at), bits)
+            return values.unclear(Origin(From.SETTING, f"the value of {base.name}", at), bits)
         if base.area is Area.JUMP_TABLE:
             table = dict(zip(itertools.count(0, bpf.SIZE), base.targets))
             picks = spans.samples(values.as_scalar(offset).open)
@@ -179,7 +175,7 @@ class Machine:
     def _load(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         base = state.regs[insn.src]
         value = self._read(state, base, insn.off, insn.size)
-        is_fill = isinstance(base, TrackedPointer) and base.area is Area.STACK
+        is_fill = isinstance(base, Ptr) and base.area is Area.STACK
         if is_fill and isinstance(value, Scalar):
             value = self._fill(state, index, base, insn, value)
         if insn.code & 0xE0 == bpf.MEMSX:
@@ -193,7 +189,7 @@ class Machine:
         """Linux 7.3 links a register to the spill that it was filled from, and 6.12 does not."""
         if (
             (value.link and value.link.ident)
-            or not isinstance(base, TrackedPointer)
+            or not isinstance(base, Ptr)
             or not isinstance(base.offset, int)
         ):
             return value
@@ -208,7 +204,7 @@ class Machine:
 
     def _spoil(self, state: State, pointer: Value | None, size: int | None, why: Origin) -> None:
         """The bytes there may have been written. Without a size, all up to the frame's end."""
-        if not isinstance(pointer, TrackedPointer) or pointer.area not in (Area.STACK, Area.ANY):
+        if not isinstance(pointer, Ptr) or pointer.area not in (Area.STACK, Area.ANY):
             return
         low, high = 0, bpf.U64
         if pointer.area is Area.STACK:
@@ -218,7 +214,7 @@ class Machine:
 
     def _store(self, state: State, index: int, insn: bpf.BpfInsn) -> None:
         base = state.regs[insn.dst]
-        if not isinstance(base, TrackedPointer) or base.area not in (Area.STACK, Area.ANY):
+        if not isinstance(base, Ptr) or base.area not in (Area.STACK, Area.ANY):
             return
         offset = alu.compute(bpf.ADD, base.offset, insn.off & bpf.U64, 64)
         value: Value = insn.imm & bpf.U64
@@ -249,7 +245,7 @@ class Machine:
         else:
             base = state.regs[insn.dst]
             old = values.weaken(self._read(state, base, insn.off, insn.size), REWRITTEN)
-            if isinstance(base, TrackedPointer):
+            if isinstance(base, Ptr):
                 offset = alu.compute(bpf.ADD, base.offset, insn.off & bpf.U64, 64)
                 self._spoil(state, base._replace(offset=offset), insn.size, REWRITTEN)
             if insn.imm & bpf.FETCH:
@@ -265,9 +261,7 @@ class Machine:
         if not isinstance(size, int) or not 0 < size <= stack.MAX_DEPTH:
             size = None
         address = (
-            pointer.offset
-            if isinstance(pointer, TrackedPointer) and pointer.area is Area.STACK
-            else None
+            pointer.offset if isinstance(pointer, Ptr) and pointer.area is Area.STACK else None
         )
         if size and isinstance(address, int):
             self.touch(state, address)
@@ -279,7 +273,7 @@ class Machine:
 
     def call_unseen(self, state: State, result: Value) -> None:
         """A call of code that may write through any of its arguments."""
-        arguments = [each for each in state.regs[1:6] if isinstance(each, TrackedPointer)]
+        arguments = [each for each in state.regs[1:6] if isinstance(each, Ptr)]
         if any(each.area is Area.FUNCTION for each in arguments):
             # The verifier follows the callback, which may write through any pointer that it finds.
             for top in state.frame_pointers:

@@ -10,18 +10,16 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from tailcost.audit.flow import alu, spans, values
-from tailcost.audit.flow.values import Area, Origin, OriginKind, Scalar, TrackedPointer, Value
+from tailcost.audit.flow.values import Area, From, Origin, Ptr, Scalar, Value
 
 SLOT = 8
 MAX_DEPTH = 512
 FRAME = 2 * MAX_DEPTH  # the frames lie apart, in one range of addresses
 
-FROM_STACK = Origin(OriginKind.RUN_TIME, "read from a buffer on the stack")
-FORGOTTEN = Origin(
-    OriginKind.FORGOTTEN, "kept in a part of the stack that the verifier does not track"
-)
-ZEROS = Origin(OriginKind.UNCLEAR, "whether the verifier still knows that a stack slot is zero")
-PARTS = Origin(OriginKind.UNCLEAR, "whether this kernel's verifier tracks a part of a stack slot")
+FROM_STACK = Origin(From.RUN_TIME, "read from a buffer on the stack")
+FORGOTTEN = Origin(From.FORGOTTEN, "kept in a part of the stack that the verifier does not track")
+ZEROS = Origin(From.UNCLEAR, "whether the verifier still knows that a stack slot is zero")
+PARTS = Origin(From.UNCLEAR, "whether this kernel's verifier tracks a part of a stack slot")
 
 
 class Cell(NamedTuple):
@@ -34,14 +32,14 @@ Slot = tuple[Cell, ...]
 Stack = dict[int, Slot]  # by address. The verifier knows nothing of bytes that are in no cell.
 
 
-def frame_pointer(frame: int) -> TrackedPointer:
-    return TrackedPointer(Area.STACK, (frame + 1) * FRAME)
+def frame_pointer(frame: int) -> Ptr:
+    return Ptr(Area.STACK, (frame + 1) * FRAME)
 
 
 def _forget(value: Value, size: int) -> Scalar:
     number = alu.truncate(values.as_number(value), 8 * size)
     origin = FORGOTTEN
-    if isinstance(number, Scalar) and number.origin.kind is OriginKind.RUN_TIME:
+    if isinstance(number, Scalar) and number.origin.kind is From.RUN_TIME:
         origin = number.origin
     return values.unknown(origin, 8 * size)._replace(actual=values.possible(number))
 
@@ -154,7 +152,7 @@ def mix_in(stack: Stack, low: int, high: int, value: Value) -> None:
     """A store to one of the addresses low to high, which the verifier may know."""
     for address in range(low - low % SLOT, high + 1, SLOT):
         held = [cell.value for cell in stack.get(address, ())]
-        is_pointer = any(isinstance(each, TrackedPointer) for each in (value, *held))
+        is_pointer = any(isinstance(each, Ptr) for each in (value, *held))
         mixed = values.ANYTHING if is_pointer else values.unclear(values.PATHS)
         stack[address] = (Cell(0, SLOT, mixed),)
 

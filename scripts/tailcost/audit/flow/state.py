@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tailcost.audit.flow import spans, stack, values
-from tailcost.audit.flow.values import Link, Origin, OriginKind, Scalar, Value
+from tailcost.audit.flow.values import From, Link, Origin, Scalar, Value
 from tailcost.results import bpf
 
 SAVED = 4  # registers that a call keeps
@@ -47,7 +47,7 @@ class State:
     def doubt(self, doubt: Doubt) -> None:
         if len(self.doubts) == MAX_DOUBTS:
             self.blurred = True
-        elif not self.blurred or doubt.origin.kind is OriginKind.SETTING:
+        elif not self.blurred or doubt.origin.kind is From.SETTING:
             self.doubts += (doubt,)
 
     def contents(self) -> Iterator[tuple[int, Value]]:

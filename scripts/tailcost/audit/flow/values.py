@@ -12,7 +12,7 @@ MAX_CONSTANTS = 256  # in a set of values that the code spells out
 MAX_RANGE = 64  # in a range that is worth listing
 
 
-class OriginKind(Enum):
+class From(Enum):
     """Where a value came from."""
 
     CONTEXT = auto()  # the pointer itself
@@ -26,12 +26,12 @@ class OriginKind(Enum):
 
 
 class Origin(NamedTuple):
-    kind: OriginKind
+    kind: From
     text: str
     at: int = 0  # tells two settings apart that were worked out from one
 
 
-PATHS = Origin(OriginKind.UNCLEAR, "which paths the verifier can rule out")
+PATHS = Origin(From.UNCLEAR, "which paths the verifier can rule out")
 
 
 class Link(NamedTuple):
@@ -76,7 +76,7 @@ class Area(Enum):
     ANY = auto()  # paths disagree, so it may be anything, even a scalar
 
 
-class TrackedPointer(NamedTuple):
+class Ptr(NamedTuple):
     area: Area
     offset: "int | Scalar" = 0
     name: str = ""
@@ -90,8 +90,8 @@ class Maps(NamedTuple):
 
 
 Number = int | Scalar
-Value = Number | TrackedPointer | Maps
-ANYTHING = TrackedPointer(Area.ANY)
+Value = Number | Ptr | Maps
+ANYTHING = Ptr(Area.ANY)
 
 
 def unknown(origin: Origin, bits: int = 64) -> Scalar:
@@ -109,8 +109,8 @@ def unclear(origin: Origin, bits: int = 64) -> Scalar:
 def as_number(value: Value | None) -> Number:
     if isinstance(value, int | Scalar):
         return value
-    if isinstance(value, TrackedPointer) and value.name:
-        return unclear(Origin(OriginKind.SETTING, f"what the loader puts in for {value.name}"))
+    if isinstance(value, Ptr) and value.name:
+        return unclear(Origin(From.SETTING, f"what the loader puts in for {value.name}"))
     return unclear(PATHS)
 
 
@@ -173,7 +173,7 @@ def weaken(value: Value, origin: Origin) -> Value:
         return value  # a program that loads does not use an overwritten pointer
     old = as_scalar(value, origin)
     link = old.link.loosened() if old.link else None
-    if spans.several(old.open) or old.origin.kind is OriginKind.SETTING:
+    if spans.several(old.open) or old.origin.kind is From.SETTING:
         origin = old.origin
     return Scalar(0, U64, 0, U64, old.open, origin, None, link)
 
@@ -207,13 +207,9 @@ def join(a: Value, b: Value, cause: Origin) -> Value:
         return a
     if isinstance(a, Maps) and isinstance(b, Maps):
         return Maps(a.ids | b.ids)
-    if (
-        isinstance(a, TrackedPointer)
-        and isinstance(b, TrackedPointer)
-        and (a.area, *a[2:]) == (b.area, *b[2:])
-    ):
+    if isinstance(a, Ptr) and isinstance(b, Ptr) and (a.area, *a[2:]) == (b.area, *b[2:]):
         return a._replace(offset=_join_numbers(a.offset, b.offset, cause))
-    if any(isinstance(each, TrackedPointer) and each.area is not Area.DATA for each in (a, b)):
+    if any(isinstance(each, Ptr) and each.area is not Area.DATA for each in (a, b)):
         return ANYTHING
     return _join_numbers(as_number(a), as_number(b), cause)
 
@@ -222,10 +218,8 @@ def widen(old: Value | None, new: Value) -> Value:
     """Gives up on a value that a loop keeps changing."""
     if new == old or isinstance(new, int | Maps):
         return new
-    if isinstance(new, TrackedPointer):
-        same = new.area is Area.ANY or (
-            isinstance(old, TrackedPointer) and old.offset == new.offset
-        )
+    if isinstance(new, Ptr):
+        same = new.area is Area.ANY or (isinstance(old, Ptr) and old.offset == new.offset)
         return new if same else new._replace(offset=unclear(PATHS))
     kept = new.open if isinstance(old, Scalar) and old.open == new.open else ()
     return Scalar(0, U64, 0, U64, kept, new.origin, None, new.link)

@@ -17,18 +17,16 @@ from tailcost.audit.flow import blocks, stack, values
 from tailcost.audit.flow.blocks import Block
 from tailcost.audit.flow.machine import Machine
 from tailcost.audit.flow.state import SAVED, Doubt, State
-from tailcost.audit.flow.values import Maps, Number, Origin, OriginKind, Value
+from tailcost.audit.flow.values import From, Maps, Number, Origin, Value
 from tailcost.results import bpf
 
 MAX_FRAMES = 16  # MAX_CALL_FRAMES of Linux 7.3
 ROUNDS_BEFORE_WIDENING = 2
 
-CONTEXT = Origin(OriginKind.CONTEXT, "the context")
-RETURNED = Origin(OriginKind.RUN_TIME, "the result of a global function")
+CONTEXT = Origin(From.CONTEXT, "the context")
+RETURNED = Origin(From.RUN_TIME, "the result of a global function")
 # Linux 7.3 follows a tail call out of a subprogram as a return, and 6.12 does not.
-LEFT = Origin(
-    OriginKind.UNCLEAR, "whether the verifier takes a subprogram's tail call for a return"
-)
+LEFT = Origin(From.UNCLEAR, "whether the verifier takes a subprogram's tail call for a return")
 
 
 class OutOfStepsError(Exception):
@@ -193,9 +191,7 @@ class Walk:
         callee = machine.body.callees[index]
         number = self._numbers[callee]
         if callee.is_global:
-            origin = Origin(
-                OriginKind.ARGUMENT, f"an argument of the global function {callee.name}"
-            )
+            origin = Origin(From.ARGUMENT, f"an argument of the global function {callee.name}")
             self._start(number, [values.unknown(origin)] * 5)
             if self._is_certain(state):
                 self._surely_started.add(number)
