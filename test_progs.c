@@ -124,26 +124,21 @@ static int print_jump_and_return(void)
 static int run_tests(struct test *tests, const char *results)
 {
 	int summary_fd = output__scratch_file(), results_fd = results ? output__scratch_file() : -1;
-	FILE *json = NULL;
 	int status;
 
-	if (results)
-		keep__start(results_fd, results);
+	keep__start(results_fd, results);
 	journal__start(results_fd);
-	if (options.json) {
-		json = fopen(options.json, "we");
-		if (!json)
-			err(EXIT_SETUP, "cannot write %s", options.json);
-	}
 	summary__redirect(summary_fd);
 	results__start(results_fd);
 
 	execute__all(tests);
 
-	status = report__totals(tests, summary_fd, json);
+	status = report__totals(tests, summary_fd);
 	if (results__finish())
 		errx(EXIT_SETUP, "out of memory for the results");
-	keep__all(status != EXIT_SUCCESS);
+	keep__results(status != EXIT_SUCCESS);
+	if (options.json)
+		report__json(tests);
 	return status;
 }
 

@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The results file: JSON Lines, one write() a record, so that workers can share it. */
-#include <errno.h>
-#include <fcntl.h>
-#include <stdlib.h>
-#include <string.h>
-#include <time.h>
-#include <unistd.h>
+#include <test_progs.h>
 
 #include "machine.h"
+#include "outfile.h"
 #include "results.h"
 #include "settings.h"
 
@@ -23,17 +19,21 @@ static void finish_at_exit(void)
 		dprintf(STDERR_FILENO, "cannot write $%s: %s\n", SETTING_RESULTS, strerror(-err));
 }
 
+/* Upstream's runner knows nothing of results, so the first record opens the file. */
 static int open_from_settings(void)
 {
-	const char *path = getenv(SETTING_RESULTS);
+	const char *path = getenv(SETTING_RESULTS), *problem;
+	struct outfile file;
 	int fd;
 
 	if (!path)
 		return -1;
-	fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+	problem = outfile__prepare(&file, path, OUTFILE_RESULTS);
+	fd = problem ? -1 : outfile__append(&file);
 	if (fd < 0)
-		results_err = -errno;
-	atexit(finish_at_exit);
+		PRINT_FAIL("cannot write %s: %s.\n", path, problem ?: strerror(errno));
+	else
+		atexit(finish_at_exit);
 	return fd;
 }
 

@@ -108,7 +108,7 @@ void __test__check(bool ok, const char *func, const char *name, const char *form
 static void conclude(const struct test *test)
 {
 	report__outcomes(test);
-	keep__mark_finished();
+	keep__mark_finished(report__has_result(test));
 	journal__send_records();
 	report__test(test);
 }

@@ -1,87 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
-/* --results: keeps what the finished tests measured, however the run ends. */
+/* Saves the files of --results and -J. The finished tests' records survive a crash or a signal. */
 #include <err.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/param.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runner.h"
 
-/* The names are worked out beforehand, so that a signal handler can write the file. */
-struct target {
-	char path[PATH_MAX + 16];
-	char aside[PATH_MAX + 32]; /* always the same, so the next run clears what a kill left */
-};
-
 static struct {
 	int records;		 /* the scratch file that the tests write to */
 	volatile off_t finished; /* how much of it is from tests that have ended */
-	pid_t owner;
-	bool is_stream, had_earlier;
-	struct target file, failed;
+	volatile bool measured;	 /* one of those tests did more than skip */
+	pid_t owner;		 /* not a worker; 0 without --results */
+	struct outfile results, failed, summary;
 } kept;
 
-static void name_target(struct target *target, const char *path, const char *suffix)
+void keep__prepare(struct outfile *file, const char *path, enum outfile_kind kind)
 {
-	char *folder = dirname(strdupa(path)), *name = basename(strdupa(path));
+	const char *problem = outfile__prepare(file, path, kind);
 
-	snprintf(target->path, sizeof(target->path), "%s%s", path, suffix);
-	snprintf(target->aside, sizeof(target->aside), "%s/.%s.partial", folder, name);
+	if (problem)
+		errx(EXIT_SETUP, "cannot write %s: %s.", *path ? path : "''", problem);
 }
 
-static bool write_file(const char *path, int flags, off_t size)
+static bool would_lose_results(const struct outfile *file)
 {
-	int fd = open(path, O_WRONLY | O_CLOEXEC | flags, 0666);
-	ssize_t len = 0;
-	char buf[8192];
-	off_t at = 0;
+	return file->had_earlier && !kept.measured;
+}
 
-	if (fd < 0)
+/* A failed run goes to FILE.failed, and to FILE too if that held nothing. */
+static bool save_failed_run(off_t size)
+{
+	if (kept.results.stream < 0 && !outfile__write(&kept.failed, kept.records, size))
 		return false;
-	while (at < size && len >= 0) {
-		len = pread(kept.records, buf, MIN((off_t)sizeof(buf), size - at), at);
-		len = len > 0 ? write(fd, buf, len) : -1;
-		at += len;
-	}
-	return !close(fd) && len >= 0;
-}
-
-static bool replace(const struct target *target, off_t size)
-{
-	int error;
-
-	unlink(target->aside);
-	if (write_file(target->aside, O_CREAT | O_EXCL, size) &&
-	    !rename(target->aside, target->path))
-		return true;
-	error = errno;
-	unlink(target->aside);
-	errno = error;
-	return false;
-}
-
-static bool publish(off_t size, bool failed)
-{
-	if (kept.is_stream)
-		return write_file(kept.file.path, 0, size);
-	if (failed && !replace(&kept.failed, size))
-		return false;
-	return (failed && kept.had_earlier) || replace(&kept.file, size);
+	return kept.results.had_earlier || outfile__write(&kept.results, kept.records, size);
 }
 
 void keep__what_finished(void)
 {
 	static const char message[] = "test_progs: the finished tests' results are in ";
 
-	if (getpid() != kept.owner || !kept.finished || !publish(kept.finished, true) ||
-	    kept.is_stream)
+	if (getpid() != kept.owner || !kept.finished || would_lose_results(&kept.failed) ||
+	    !save_failed_run(kept.finished) || kept.results.stream >= 0)
 		return;
 	(void)!write(real_stderr, message, strlen(message));
 	(void)!write(real_stderr, kept.failed.path, strlen(kept.failed.path));
@@ -94,7 +55,7 @@ static void on_stop(int signal)
 	raise(signal);
 }
 
-/* The results were asked for, so the run outlasts the reader of its output. */
+/* Do nothing: the results are still wanted after the reader of stdout has gone. */
 static void on_broken_pipe(int signal)
 {
 }
@@ -115,45 +76,58 @@ static void catch_signals(void)
 
 void keep__start(int records, const char *path)
 {
-	char resolved[PATH_MAX];
-	struct stat st;
-	bool exists = !stat(path, &st);
+	char failed[PATH_MAX + 8];
 
-	if (!*path)
-		errx(EXIT_SETUP, "--results needs a file name");
-	if (exists && S_ISDIR(st.st_mode))
-		errx(EXIT_SETUP, "cannot write %s: it is a folder", path);
-	kept.is_stream = exists && !S_ISREG(st.st_mode);
-	kept.had_earlier = exists && st.st_size;
-	if (access(kept.is_stream ? path : dirname(strdupa(path)), W_OK))
-		err(EXIT_SETUP, "cannot write %s", path);
-
-	name_target(&kept.file, !kept.is_stream && realpath(path, resolved) ? resolved : path, "");
-	name_target(&kept.failed, path, ".failed");
+	if (options.json)
+		keep__prepare(&kept.summary, options.json, OUTFILE_SUMMARY);
+	if (!path)
+		return;
+	keep__prepare(&kept.results, path, OUTFILE_RESULTS);
+	snprintf(failed, sizeof(failed), "%s.failed", path);
+	if (kept.results.stream < 0)
+		keep__prepare(&kept.failed, failed, OUTFILE_RESULTS);
+	if (options.json && kept.summary.stream < 0 &&
+	    (!strcmp(kept.summary.path, kept.results.path) ||
+	     !strcmp(kept.summary.path, kept.failed.path)))
+		errx(EXIT_SETUP, "-J and --results would both write %s. Choose another name.",
+		     options.json);
 	kept.records = records;
 	kept.owner = getpid();
 	catch_signals();
 }
 
-void keep__mark_finished(void)
+void keep__mark_finished(bool measured)
 {
-	if (kept.owner)
-		kept.finished = lseek(kept.records, 0, SEEK_END);
+	if (!kept.owner)
+		return;
+	kept.finished = lseek(kept.records, 0, SEEK_END);
+	kept.measured |= measured;
 }
 
-void keep__all(bool failed)
+void keep__results(bool failed)
 {
+	const char *path = kept.results.path;
 	sigset_t all, before;
+	off_t size;
 
 	if (!kept.owner)
 		return;
+	size = lseek(kept.records, 0, SEEK_END);
 	sigfillset(&all);
 	sigprocmask(SIG_BLOCK, &all, &before);
 	kept.finished = 0;
-	if (!publish(lseek(kept.records, 0, SEEK_END), failed))
-		err(EXIT_SETUP, "cannot write %s", kept.file.path);
+	if (would_lose_results(&kept.results))
+		warnx("%s is left as it was, since this run measured nothing", path);
+	else if (failed ? !save_failed_run(size) :
+			  !outfile__write(&kept.results, kept.records, size))
+		err(EXIT_SETUP, "cannot write %s", path);
+	else if (failed && kept.results.had_earlier)
+		warnx("%s is left as it was; this run's results are in %s", path, kept.failed.path);
 	sigprocmask(SIG_SETMASK, &before, NULL);
-	if (failed && kept.had_earlier && !kept.is_stream)
-		warnx("%s is left as it was; this run's results are in %s", kept.file.path,
-		      kept.failed.path);
+}
+
+void keep__summary(int fd)
+{
+	if (!outfile__write(&kept.summary, fd, lseek(fd, 0, SEEK_END)))
+		err(EXIT_SETUP, "cannot write %s", options.json);
 }

@@ -35,6 +35,25 @@ static void count(const struct test *test, struct totals *totals)
 	}
 }
 
+static struct totals count_all(const struct test *tests)
+{
+	struct totals totals = {};
+	const struct test *test;
+
+	for_each_test(test, tests)
+		if (test->selected)
+			count(test, &totals);
+	return totals;
+}
+
+bool report__has_result(const struct test *test)
+{
+	struct totals totals = {};
+
+	count(test, &totals);
+	return test->failed || totals.subtests_passed || (!test->nr_subtests && !test->skipped);
+}
+
 void report__subtest_line(const struct test *test, const struct subtest *subtest)
 {
 	char number[32];
@@ -138,36 +157,37 @@ static void write_failed_test(struct json *json, const struct test *test)
 	json__close(json, '}');
 }
 
-static void write_json(FILE *out, const struct test *tests, const struct totals *totals)
+void report__json(const struct test *tests)
 {
-	struct json json = { .out = out };
+	struct json json = { .out = fdopen(output__scratch_file(), "a") };
+	struct totals totals = count_all(tests);
 	const struct test *test;
 
+	if (!json.out)
+		err(EXIT_SETUP, "cannot write %s", options.json);
 	json__open(&json, NULL, '{');
-	json__number(&json, "success", totals->passed);
-	json__number(&json, "success_subtest", totals->subtests_passed);
-	json__number(&json, "skipped", totals->skipped);
-	json__number(&json, "failed", totals->failed);
+	json__number(&json, "success", totals.passed);
+	json__number(&json, "success_subtest", totals.subtests_passed);
+	json__number(&json, "skipped", totals.skipped);
+	json__number(&json, "failed", totals.failed);
 	json__open(&json, "results", '[');
 	for_each_test(test, tests)
 		if (test->failed)
 			write_failed_test(&json, test);
 	json__close(&json, ']');
 	json__close(&json, '}');
-	fputc('\n', out);
-	if (fclose(out))
+	fputc('\n', json.out);
+	if (fflush(json.out))
 		err(EXIT_SETUP, "cannot write %s", options.json);
+	keep__summary(fileno(json.out));
+	fclose(json.out);
 }
 
-int report__totals(const struct test *tests, int summary_fd, FILE *json)
+int report__totals(const struct test *tests, int summary_fd)
 {
 	char *summary = output__read(summary_fd, 0, -1);
-	struct totals totals = {};
+	struct totals totals = count_all(tests);
 	const struct test *test;
-
-	for_each_test(test, tests)
-		if (test->selected)
-			count(test, &totals);
 
 	if (*summary)
 		printf("\n%s\n", summary);
@@ -181,8 +201,6 @@ int report__totals(const struct test *tests, int summary_fd, FILE *json)
 			print_test_line(test);
 		}
 	}
-	if (json)
-		write_json(json, tests, &totals);
 	printf("Summary: %d/%d PASSED, %d SKIPPED, %d FAILED\n", totals.passed,
 	       totals.subtests_passed, totals.skipped, totals.failed);
 

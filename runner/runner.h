@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 #include "filter.h"
+#include "helpers/outfile.h"
 
 #define EXIT_NO_TEST 2
 #define EXIT_SETUP 3
@@ -57,10 +58,12 @@ void execute__all(struct test *tests);
 
 /* report.c */
 const char *report__status(bool failed, bool skipped);
+bool report__has_result(const struct test *test); /* false if all of it was skipped */
 void report__subtest_line(const struct test *test, const struct subtest *subtest);
 void report__outcomes(const struct test *test); /* in the results */
 void report__test(const struct test *test);
-int report__totals(const struct test *tests, int summary_fd, FILE *json); /* the exit status */
+int report__totals(const struct test *tests, int summary_fd); /* returns the exit status */
+void report__json(const struct test *tests);		      /* for -J */
 
 /* snapshot.c */
 int snapshot__write(const char *path, char **selectors); /* the exit status */
@@ -70,10 +73,12 @@ int output__scratch_file(void);
 char *output__read(int fd, off_t start, off_t end); /* end is -1 for all; the caller frees */
 
 /* keep.c */
-void keep__start(int records_fd, const char *path);
-void keep__mark_finished(void); /* the records so far are of tests that have ended */
-void keep__what_finished(void); /* as a failed run; may be called from a signal handler */
-void keep__all(bool failed);
+void keep__prepare(struct outfile *file, const char *path, enum outfile_kind kind); /* or exit */
+void keep__start(int records_fd, const char *path); /* path is NULL without --results */
+void keep__mark_finished(bool measured); /* a test has ended; measured is false if it skipped */
+void keep__what_finished(void); /* save that much as a failed run; safe in a signal handler */
+void keep__results(bool failed);
+void keep__summary(int fd); /* make the contents of fd the file of -J */
 
 /* journal.c */
 void journal__start(int records_fd);

@@ -153,11 +153,13 @@ static void require_code(const struct program *program)
 int snapshot__write(const char *path, char **selectors)
 {
 	struct graph graph = {};
+	struct outfile file;
 	struct record record;
 	struct json *json;
 	__u32 i;
 	int fd;
 
+	keep__prepare(&file, path, OUTFILE_SNAPSHOT);
 	if (!*selectors)
 		add_matching(&graph, NULL);
 	for (; *selectors; selectors++)
@@ -165,9 +167,11 @@ int snapshot__write(const char *path, char **selectors)
 	check(graph__follow(&graph), "the programs' maps");
 	for (i = 0; i < graph.nr_programs; i++)
 		require_code(&graph.programs[i]);
+	if (!graph.nr_programs && file.had_earlier)
+		errx(EXIT_NO_TEST, "no loaded program makes tail calls, so %s is left as it was",
+		     path);
 
 	fd = output__scratch_file();
-	keep__start(fd, path);
 	machine__load_nothing();
 	results__start(fd);
 	json = record__begin(&record, "graph", "snapshot");
@@ -177,6 +181,7 @@ int snapshot__write(const char *path, char **selectors)
 	graph__free(&graph);
 	if (results__finish())
 		errx(EXIT_SETUP, "out of memory for the snapshot");
-	keep__all(false);
+	if (!outfile__write(&file, fd, lseek(fd, 0, SEEK_END)))
+		err(EXIT_SETUP, "cannot write %s", path);
 	return EXIT_SUCCESS;
 }

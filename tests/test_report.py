@@ -152,12 +152,13 @@ def test_a_failed_run_says_so_first(report, tmp_path):
 def test_the_results_are_not_overwritten(tmp_path):
     path = shutil.copy(DATA / "format-1/xdp.jsonl", tmp_path)
     for source in (tmp_path, DATA / "format-1/6.12.jsonl"):
-        assert "one of the results" in tailcost("report", "-o", path, source, status=2).stderr
+        assert "is not a report" in tailcost("report", "-o", path, source, status=2).stderr
     assert records(tmp_path, "run")
 
 
 def test_a_report_that_cannot_be_written_leaves_the_last_one(tmp_path):
-    (tmp_path / "page").write_text("the last one")
+    last = "<!DOCTYPE html><title>The cost of BPF tail calls</title>"
+    (tmp_path / "page").write_text(last)
     command = [ROOT / "tailcost", "report", "-o", tmp_path / "page", DATA / "format-1/xdp.jsonl"]
     assert "too large" in run("prlimit", "--fsize=500000", *command, status=2).stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["the last one"]
+    assert [path.read_text() for path in tmp_path.iterdir()] == [last]

@@ -137,7 +137,8 @@ def test_a_failed_run_keeps_earlier_results(misbehaving, tmp_path):
 
 def test_an_interrupted_run_keeps_earlier_results(tmp_path):
     path = tmp_path / "r.jsonl"
-    path.write_text("earlier")
+    earlier = '{"type":"run","tool":"tailcost"}\n'
+    path.write_text(earlier)
     command = [TEST_PROGS, "-v", "-t", "tailcall_cost", "--budget", "60", "--results", path]
     with (tmp_path / "out").open("w") as out, subprocess.Popen(command, stdout=out) as process:
         wait_for(
@@ -145,7 +146,7 @@ def test_an_interrupted_run_keeps_earlier_results(tmp_path):
         )
         process.send_signal(signal.SIGINT)
     assert process.returncode
-    assert path.read_text() == "earlier"
+    assert path.read_text() == earlier
 
 
 @pytest.mark.parametrize("command", [TEST_PROGS, ROOT / "vmtest.sh", ROOT / "tailcost"])

@@ -10,10 +10,9 @@ import jinja2
 from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
-from tailcost import results
-from tailcost.audit.audits import Audit, is_object
-from tailcost.errors import TailcostError, printable
-from tailcost.files import write_atomically
+from tailcost.audit.audits import Audit
+from tailcost.errors import printable
+from tailcost.files import check_kind, write_atomically
 from tailcost.project import VERSION
 from tailcost.report import (
     alternatives,
@@ -31,6 +30,7 @@ from tailcost.results.case import COST_TEST, OBJECT_TEST
 from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 
+SIGNATURE = rb"\W*<!DOCTYPE html>.*<title>The cost of BPF tail calls</title>"  # of page.html
 MOST_ADVICE = 2  # kernels whose answer on the alternatives stands at the top
 
 
@@ -94,8 +94,5 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
 
 
 def write(subjects: Sequence[Subject], path: Path, audited: Sequence[Audit] = ()) -> None:
-    if is_object(path):
-        raise TailcostError(f"{path} is an object file. Give -o another name.")
-    if results.is_results_file(path):
-        raise TailcostError(f"{path} is one of the results files. Give -o another name.")
+    check_kind(path, "a report", SIGNATURE)
     write_atomically(path, render(subjects, audited).encode(errors="replace"))
