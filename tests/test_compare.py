@@ -100,14 +100,38 @@ def test_slow_code_is_found_by_replay(tmp_path):
     assert max(len(line) for line in output.splitlines()) <= 75
 
 
-def test_counts_decide_only_without_a_time(tmp_path):
-    def verdict(*words):
-        found = rows(tailcost("compare", "--csv", "--budget=0.1", *words, status=None).stdout)
-        return next(row["verdict"] for row in found if row["source"] == "insns")
+@pytest.mark.parametrize(
+    ("b", "options", "status"),
+    [(lambda _: NEW, ["--no-replay"], 1), (without_code, [], 0)],
+    ids=["no replay was asked for", "replay refuses the code"],
+)
+def test_counts_claim_nothing_about_speed(tmp_path, b, options, status):
+    """Only under --no-replay do they set the status."""
+    b, options = b(tmp_path / "b"), [*options, "--pps=1M", "--budget=0.1"]
+    for sides, verdict in (((OLD, b), "more"), ((b, OLD), "fewer")):
+        table = tailcost("compare", *options, *sides, status=status).stdout
+        assert re.search(rf"static/per_call +\d+ +\d+ +\S+% +{verdict}", table)
+        assert "No verdict on speed" in table
+        csv = tailcost("compare", "--csv", *options, *sides, status=status)
+        assert {row["verdict"] for row in rows(csv.stdout)} <= {"same", "more", "fewer"}
+        assert {row["cores"] for row in rows(csv.stdout)} == {""}
+        assert not re.search("slower|faster", table + csv.stdout + csv.stderr)
 
-    assert verdict(OLD, NEW) == "more"
-    assert verdict(OLD, NEW, "--no-replay") == "slower"
-    assert verdict(OLD, without_code(tmp_path / "r")) == "slower"
+
+def test_counts_beside_times_set_no_status():
+    found = rows(tailcost("compare", "--csv", "--budget=0.1", "--threshold=1e6", OLD, NEW).stdout)
+    assert next(row["verdict"] for row in found if row["source"] == "insns") == "more"
+
+
+@pytest.mark.parametrize(
+    ("unit", "verdict"), [("instructions", "more"), ("misses", "more"), ("cycles", "slower")]
+)
+def test_perf_counts_are_counts_too(tmp_path, unit, verdict):
+    a = native_runs(tmp_path / "a", [10, 10.1, 9.9], unit=unit)
+    b = native_runs(tmp_path / "b", [12, 12.1, 11.9], IN_TURN, unit=unit)
+    (row,) = rows(tailcost("compare", "--csv", a, b, status=int(verdict == "slower")).stdout)
+    assert row["verdict"] == verdict
+    tailcost("compare", "--no-replay", a, b, status=1)
 
 
 def test_broken_code_is_an_error(tmp_path):
@@ -129,7 +153,7 @@ def test_a_long_cpu_name_is_wrapped(tmp_path):
 
 def test_counts_that_the_stored_times_contradict():
     output = " ".join(tailcost("compare", "--no-replay", OLD, NEW, status=1).stdout.split())
-    assert re.search(r"static/per_call 11 17 \+54.5% slower stored time: -2\d%", output)
+    assert re.search(r"static/per_call 11 17 \+54.5% more stored time: -2\d%", output)
     assert "the times stored in these files contradict the counts" in output
 
 

@@ -2,10 +2,14 @@
 """The one judge, as a table."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tailcost import stats
-from tailcost.compare.changes import Change
-from tailcost.compare.decision import Evidence, State, decide, worst
+from tailcost.compare.changes import Change, judge
+from tailcost.compare.cover_letter import count_seeds
+from tailcost.compare.decision import Evidence, State, decide, over_modes
+from tailcost.replay.caveats import BLIND
 from tailcost.results.figures import Row
 from tailcost.suites import COMMAND, Crash, Suite
 
@@ -17,8 +21,17 @@ def suite(*tests, **fields):
     return Suite("tests", statuses, **fields)
 
 
-def row(verdict, source="replay", case="per_call"):
-    return Change(Row("t", case, "tc", source, "ns"), stats.Difference(10, 12), "", verdict)
+def row(verdict, source="replay", case="per_call", **fields):
+    where = Row("t", case, "tc", source, "insns" if source == "insns" else "ns")
+    return Change(where, stats.Difference(10, 12), "", verdict, **fields)
+
+
+def blind(b, **fields):
+    """A row that replay cannot check, which went from 10 to b beyond any doubt."""
+    difference = stats.Difference(10, b, (b - 10.01, b - 9.99), 0)
+    change = Change(Row("t", "jump", "tc", "replay", "ns"), difference, "", caveat=BLIND, **fields)
+    judge([change], threshold=5)
+    return change
 
 
 SOUND = suite("limit", "limit/stack")
@@ -89,12 +102,20 @@ TIMES = {
     "no row": ({}, UNDECIDED),
     "replay failed": ({"changes": [row("same", "insns")], "untimed": ["it faults"]}, UNDECIDED),
     "one graph was refused": ({"changes": SAME, "untimed": ["it calls a helper"]}, UNDECIDED),
-    "more instructions, as fast": ({"changes": [row("more", "insns"), *SAME]}, OK),
-    "more instructions, replay failed": ({"changes": [row("slower", "insns")]}, UNDECIDED),
-    "more instructions, no replay asked": (
-        {"changes": [row("slower", "insns")], "counts_decide": True},
-        REGRESSED,
+    "more instructions, as fast": ({"changes": [row("more", "insns", decides=False), *SAME]}, OK),
+    "more instructions, replay failed": (
+        {"changes": [row("more", "insns", decides=False)]},
+        UNDECIDED,
     ),
+    "more instructions, no replay asked": ({"changes": [row("more", "insns")]}, REGRESSED),
+    "fewer instructions, no replay asked": ({"changes": [row("fewer", "insns")]}, UNDECIDED),
+    "one row cannot be checked": ({"changes": [blind(10), *SAME]}, OK),
+    "that row looks slower": ({"changes": [blind(20), *SAME]}, UNDECIDED),
+    "native times settle it": ({"changes": [blind(20), row("same", "native", "jump")]}, OK),
+    "no row can be checked": ({"changes": [blind(10)]}, UNDECIDED),
+    "no row can, and all look faster": ({"changes": [blind(5)]}, UNDECIDED),
+    "no row can, and the code is the same": ({"changes": [blind(10, same_code=True)]}, UNDECIDED),
+    "no row of an extra mode can": ({"changes": [blind(10)], "extra_mode": True}, OK),
     "a command that measures nothing": ({"needs_times": False}, OK),
 }
 
@@ -118,10 +139,40 @@ def test_releases_may_behave_unlike_a_baseline():
     assert "an empty slot" in decision.remarks[0]
 
 
-def test_the_gravest_mode_decides():
-    ok, regressed, undecided = (
-        decide(Evidence([(SOUND, ours)], SAME)) for ours in (SOUND, FAILS, NO_BOOT)
-    )
-    assert worst([ok, undecided, regressed]).state.value == 1
-    assert worst([ok, undecided]).state.value == 125
-    assert worst([ok, ok]).state.value == 0
+def test_counts_that_decide_claim_nothing_about_speed():
+    decision = decide(Evidence([(SOUND, SOUND)], [row("more", "insns")]))
+    assert decision.reasons == ["more instructions in per_call"]
+
+
+@pytest.mark.parametrize("b", [5, 10, 20])
+def test_a_row_that_replay_cannot_check_gets_no_verdict(b):
+    assert blind(b).verdict == blind(b, same_code=True).verdict == "unsure"
+
+
+def in_modes(*kernels):
+    names = ("", "retpoline off", "retpoline lfence")
+    decisions = [decide(Evidence([(SOUND, ours)], SAME)) for ours in kernels]
+    return over_modes(list(zip(names, decisions, strict=False)))
+
+
+def test_the_worst_mode_decides():
+    assert in_modes(SOUND, NO_BOOT, FAILS).state.value == 1
+    assert in_modes(SOUND, NO_BOOT).state.value == 125
+    assert in_modes(SOUND, SOUND).state.value == 0
+
+
+def test_a_reason_is_given_once_with_its_modes():
+    panic = "the kernel crashed in limit/stack: Kernel panic - not syncing"
+    assert in_modes(PANICS, PANICS).reasons == [f"{panic} (default mode and retpoline off)"]
+    assert in_modes(PANICS, FAILS).reasons == [
+        f"{panic} (default mode)",
+        "limit/stack failed (retpoline off)",
+    ]
+    assert in_modes(SOUND, PANICS).reasons == [f"{panic} (retpoline off)"]
+    assert in_modes(PANICS).reasons == in_modes(PANICS, SOUND).reasons == [panic]
+
+
+@given(st.lists(st.tuples(st.integers(0, 60), st.integers(1, 30))))
+def test_a_seed_that_ran_twice_counts_once(shares):
+    notes = [f"{n} ran as the model says, seeds {at} to {at + n - 1}." for at, n in shares]
+    assert count_seeds(notes) == len({seed for at, n in shares for seed in range(at, at + n)})

@@ -10,10 +10,13 @@ LAYERS = [
     "tailcost.errors tailcost.files tailcost.stats tailcost.suites tailcost",
     "tailcost.project tailcost.output",
     "tailcost.results",
+    "tailcost.baseline tailcost.booted",
     "tailcost.jit",
     "tailcost.replay",
     "tailcost.compare",
     "tailcost.ranking tailcost.show tailcost.stages tailcost.summary",
+    "tailcost.survey",
+    "tailcost.evaluate",
     "tailcost.audit",
     "tailcost.report",
     "tailcost.arguments",
@@ -23,9 +26,7 @@ LAYERS = [
     "vmtest.kernels",
     "vmtest.guests",
     "vmtest.arguments",
-    "vmtest.evidence",
-    "vmtest.letter",
-    "vmtest.conclusion",
+    "vmtest.handover",
     "vmtest.__main__",
     "bench studies",
 ]
@@ -61,3 +62,13 @@ def test_no_import_runs_against_the_flow():
                 assert rank_of(imported) <= rank_of(module), f"{module} imports {imported}"
                 checked += 1
     assert checked > 500
+
+
+def test_vmtest_leaves_replaying_judging_and_printing_to_one_call():
+    inner = ("jit", "replay", "compare", "output", "ranking", "show", "stages", "summary", "survey")
+    callers = []
+    for path in (ROOT / "vmtest").rglob("*.py"):
+        for package, module, *_ in (f"{name}.".split(".") for name in imports(path)):
+            assert package != "tailcost" or module not in inner, f"{path} imports {module}"
+            callers += [path.name] * ((package, module) == ("tailcost", "evaluate"))
+    assert callers == ["handover.py"]

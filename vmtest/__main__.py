@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""vmtest.sh: find the kernels, boot them, and draw the conclusion."""
+"""vmtest.sh: gets the kernels, boots them, and hands their results to tailcost."""
 
 import dataclasses
 import os
@@ -101,10 +101,11 @@ def _run(args: Options) -> int:
     folder = _output_folder(args)
     series = patches.read(args.patch)
     modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
+    baseline = []
     if args.baseline:
-        from vmtest import conclusion
+        from vmtest import handover
 
-        conclusion.read_baseline(args.baseline, modes)
+        baseline = handover.read_baseline(args.baseline, modes)
 
     config = kconfig.from_arguments(args.config)
     second_mode = _second_mode(args, machine)
@@ -126,12 +127,18 @@ def _run(args: Options) -> int:
     outcomes = [matrix.save(each, own, folder) for each, own in by_guest.items() if own]
     suites = selftests.run_all(outcomes, machine, folder) if args.selftests else {}
 
-    if not (series or args.baseline or suites or any(outcome.results for outcome in outcomes)):
-        return max(outcome.status for outcome in outcomes)
-    # Imported late, since SciPy takes a third as long to load as a guest does to boot.
-    from vmtest import conclusion
+    status = max(outcome.status for outcome in outcomes)
+    has_results = any(outcome.results for outcome in outcomes)
+    if not (series or baseline or suites or has_results):
+        return status
+    from vmtest import handover
 
-    return conclusion.draw(outcomes, series, args, emulated=not machine.kvm, suites=suites)
+    verdict = handover.hand_over(outcomes, suites, series, baseline, args)
+    if has_results:
+        say(f"the results are in {folder}")
+    if verdict is not None:
+        return verdict
+    return status or selftests.exit_status([suite for own in suites.values() for suite in own])
 
 
 def _interrupt(number: int, _frame: FrameType | None) -> None:

@@ -11,7 +11,7 @@ from tailcost import output, replay, results, show, summary
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
 from tailcost.audit import audits
 from tailcost.compare import changes, sampling, tables
-from tailcost.errors import EXIT_SLOWER, EXIT_UNUSABLE, TailcostError, warn
+from tailcost.errors import EXIT_REGRESSION, EXIT_UNUSABLE, TailcostError, warn
 from tailcost.jit import diff, sketch
 from tailcost.results import subject
 from tailcost.results.case import KEYS
@@ -76,26 +76,19 @@ def replay_command(options: ReplayOptions) -> int:
     return EXIT_UNUSABLE if any(each.refusals for each in replays) else 0
 
 
-def _compare_pair(a: Subject, b: Subject, options: CompareOptions) -> changes.Comparison:
-    rules = changes.Rules(options.threshold, options.all, options.any_order)
-    shared = a.graphs.keys() & b.graphs.keys()
-    if options.no_replay or not shared or changes.native_obstacle(a, b, rules) is None:
-        return changes.compare(a, b, [], rules)
-
-    old, new = replay.prepare([a, b], lambda graph: graph.name in shared)
-    for each in (old, new):
-        if each.broken:
-            raise TailcostError(f"{each.subject.runs[0].path}: {' '.join(each.refusals)}")
-    lengths = replay.ALL_LENGTHS if options.all else replay.SUMMARY_LENGTHS
-    sampling.until_decided([(old, new)], rules, options.budget or replay.COMPARISON_BUDGET, lengths)
-    return changes.compare(a, b, [old, new], rules)
-
-
 def compare_command(options: CompareOptions) -> int:
-    comparisons = [_compare_pair(a, b, options) for a, b in _pairs(options.a, options.b)]
-    load = tables.Load(options.pps, options.calls or 4) if options.pps else None
+    rules = changes.Rules(
+        options.threshold,
+        every_row=options.all,
+        any_order=options.any_order,
+        no_replay=options.no_replay,
+    )
+    budget = options.budget or replay.COMPARISON_BUDGET
+    pairs = _pairs(options.a, options.b)
+    comparisons = [sampling.replay_and_compare(a, b, rules, budget) for a, b in pairs]
+    traffic = tables.Traffic(options.pps, options.calls or 4) if options.pps else None
     if options.csv:
-        tables.print_csv(comparisons, load)
+        tables.print_csv(comparisons, traffic)
         for text in (text for each in comparisons for text in each.remarks):
             warn(text)
     else:
@@ -103,8 +96,8 @@ def compare_command(options: CompareOptions) -> int:
             if number:
                 output.line()
             tables.print_sides(each)
-            tables.print_table(each, load)
-    return EXIT_SLOWER if any(each.slower for each in comparisons) else 0
+            tables.print_table(each, traffic)
+    return EXIT_REGRESSION if any(each.has_regression for each in comparisons) else 0
 
 
 def report_command(options: ReportOptions) -> int:

@@ -7,7 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable
 
-EXIT_SLOWER = 1
+EXIT_REGRESSION = 1
 EXIT_UNUSABLE = 2
 
 

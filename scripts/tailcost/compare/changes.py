@@ -12,43 +12,72 @@ from tailcost import stats
 from tailcost.errors import TailcostError
 from tailcost.jit.hop import in_order_of_interest
 from tailcost.replay import Replay
-from tailcost.replay.caveats import BLIND
+from tailcost.replay.caveats import forbids_verdict
 from tailcost.results import Run, steadiness, subject
 from tailcost.results.case import Case
-from tailcost.results.figures import COST_TEST, Row
+from tailcost.results.figures import Row
 from tailcost.results.records import Samples
 from tailcost.results.subject import Subject
 
 MIN_RUNS = 3
 HIGHER_IS_BETTER = {"Gbit/s", "Mpps"}
+PERF_COUNTS = {"instructions", "misses"}  # the units of tailcall_counters that are not times
 
-SMALL_PART = 0.1  # of a run
-SHORTEST = 6  # ns. The default threshold of this is about a cycle, and a run is no finer than that
+SMALL_PART = 0.1  # of a run: a difference below this is judged against the whole run
+# A run shorter than this many ns is judged as if it took that long. The default threshold of it is
+# about a cycle, so that one cycle is no regression.
+SHORTEST = 6
 
-# "more" and "fewer" are for exact counts that a time stands beside.
+# Only a time or a rate is "faster" or "slower". A count is "more" or "fewer".
 Verdict = Literal["same", "faster", "slower", "unsure", "more", "fewer"]
 
 
 @dataclass(frozen=True)
 class Rules:
+    """The user's choices on how to compare."""
+
     threshold: float = 5  # percent
-    every_row: bool = False
-    any_order: bool = False
+    every_row: bool = False  # and not only the headline ones
+    any_order: bool = False  # judge native runs even if the sides did not take turns
     trust_same_code: bool = False  # a row whose code is the same is "same" without a test
+    no_replay: bool = False  # run no captured code, and let counts set the exit status
 
 
 @dataclass
 class Change:
+    """One row of a comparison."""
+
     row: Row
     difference: stats.Difference  # without an interval if it could not be tested
-    n: str
+    n: str  # the number of samples, in words
     verdict: Verdict = "unsure"
     scale: float = 0  # what the threshold is a percentage of, if not of A
     caveat: str = ""
     same_code: bool = False
     per_call: bool = False  # the figure is the share of one tail call
+    decides: bool = True  # it can set the exit status, as a count does only under --no-replay
+    looks_slower: bool = False  # it is unchecked, and would otherwise be slower
+
+    @property
+    def is_exact(self) -> bool:
+        return self.row.source == "insns"
+
+    @property
+    def is_count(self) -> bool:
+        """Whether it counts instructions or other events, and so says nothing about speed."""
+        return self.is_exact or self.row.unit in PERF_COUNTS
+
+    @property
+    def unchecked(self) -> bool:
+        """Whether its caveat rules out a verdict. It then stays "unsure"."""
+        return forbids_verdict(self.caveat)
+
+    @property
+    def is_regression(self) -> bool:
+        return self.decides and self.verdict in {"slower", "more"}
 
     def percent_of(self, shift: float) -> float | None:
+        """Return a shift as a percentage of A, or None if A is zero and the shift is not."""
         a = self.difference.a
         return 100 * shift / abs(a) if a else None if shift else 0
 
@@ -58,10 +87,14 @@ class Change:
 
     @property
     def direction(self) -> Verdict:
+        """The verdict that the row gets if its change is real."""
         grew = self.difference.b > self.difference.a
+        if self.is_count:
+            return "more" if grew else "fewer"
         return "faster" if grew == (self.row.unit in HIGHER_IS_BETTER) else "slower"
 
     def exceeds(self, percent: float, shift: float | None = None) -> bool:
+        """Whether the change, or the given shift, is above a threshold in either direction."""
         shift = self.difference.b - self.difference.a if shift is None else shift
         return 100 * abs(shift) > percent * (self.scale or abs(self.difference.a))
 
@@ -76,14 +109,19 @@ class Comparison:
     sizes: list[tuple[str, int, int]] = field(default_factory=list)  # graph, and bytes in A and B
 
     @property
-    def slower(self) -> bool:
-        return any(change.verdict == "slower" for change in self.changes)
+    def has_regression(self) -> bool:
+        return any(change.is_regression for change in self.changes)
+
+
+def _caveat(samples: Iterable[Samples]) -> str:
+    """Pick the caveat that a row shows. One that rules out a verdict comes first."""
+    return max((each.caveat for each in samples if each.caveat), key=forbids_verdict, default="")
 
 
 def _shared(
     a: Iterable[Run], b: Iterable[Run], source: str, rules: Rules
 ) -> list[tuple[Row, list[Samples], list[Samples]]]:
-    """The rows of one source that both sides have, with their samples run by run."""
+    """Return the rows of one source that both sides have, with their samples run by run."""
     sides: dict[Row, tuple[list[Samples], list[Samples]]] = defaultdict(lambda: ([], []))
     for side, runs in enumerate((a, b)):
         for samples in (samples for run in runs for samples in run.all(Samples)):
@@ -92,8 +130,8 @@ def _shared(
     return [(row, old, new) for row, (old, new) in sides.items() if old and new]
 
 
-def native_obstacle(a: Subject, b: Subject, rules: Rules) -> str | None:
-    """Why the sides' own times cannot give a verdict. Empty if they have none."""
+def _native_obstacle(a: Subject, b: Subject, rules: Rules) -> str:
+    """Say why the sides' native figures cannot be tested. Empty if they can, or are absent."""
     shared = _shared(a.runs, b.runs, "native", rules)
     if not shared:
         return ""
@@ -102,13 +140,20 @@ def native_obstacle(a: Subject, b: Subject, rules: Rules) -> str | None:
     old, new = (sorted(run.facts.date for run in side.runs) for side in (a, b))
     if (old[-1] < new[0] or new[-1] < old[0]) and not rules.any_order:
         return "The native runs did not take turns, so drift could pass for a change (--any-order)."
-    return None
+    return ""
+
+
+def native_times_decide(a: Subject, b: Subject, rules: Rules) -> bool:
+    """Whether the sides' own times can give a verdict, so that it needs no replay."""
+    units = {row.unit for row, _, _ in _shared(a.runs, b.runs, "native", rules)}
+    return bool(units - PERF_COUNTS) and not _native_obstacle(a, b, rules)
 
 
 def _scale(case: Case, value: float, runs: Sequence[Run], source: str, side: Subject) -> float:
-    """What a delta is judged against, where its own size is too fine a measure.
+    """Return what the threshold is a percentage of for a difference of two runs, or else 0.
 
-    A small difference of two long runs is judged against the run, like the runs are.
+    That is usually the difference itself. One that is a small part of its run is no more precise
+    than the run, and is judged against the run.
     """
     for graph in side.graphs.values():
         for delta in (delta for delta in graph.deltas if graph.case_of(delta) == case):
@@ -127,7 +172,7 @@ def _scale(case: Case, value: float, runs: Sequence[Run], source: str, side: Sub
 
 
 def _native(a: Subject, b: Subject, rules: Rules) -> list[Change]:
-    testable = native_obstacle(a, b, rules) is None
+    testable = not _native_obstacle(a, b, rules)
     changes = []
     for row, old, new in _shared(a.runs, b.runs, "native", rules):
         runs_a, runs_b = ([statistics.median(s.values) for s in side] for side in (old, new))
@@ -135,14 +180,22 @@ def _native(a: Subject, b: Subject, rules: Rules) -> list[Change]:
             difference = stats.unpaired(runs_a, runs_b, old[0].resolution)
         else:
             difference = stats.Difference(statistics.fmean(runs_a), statistics.fmean(runs_b))
-        scale = _scale(old[0].fields, difference.a, a.runs, "native", a)
-        n, per_call = f"{len(old)}+{len(new)} runs", old[0].fields.is_per_call
-        changes.append(Change(row, difference, n, scale=scale, per_call=per_call))
+        changes.append(
+            Change(
+                row,
+                difference,
+                f"{len(old)}+{len(new)} runs",
+                scale=_scale(old[0].fields, difference.a, a.runs, "native", a),
+                caveat=_caveat([*old, *new]),
+                per_call=old[0].fields.is_per_call,
+                decides=rules.no_replay or row.unit not in PERF_COUNTS,
+            )
+        )
     return changes
 
 
 def same_code(a: Replay, b: Replay) -> set[str]:
-    """The graphs that differ in nothing but their addresses."""
+    """Name the graphs that differ in nothing but their addresses."""
     return {
         name
         for name, timed in a.graphs.items()
@@ -151,7 +204,7 @@ def same_code(a: Replay, b: Replay) -> set[str]:
 
 
 def graph_names(replay: Replay) -> dict[tuple[str, str, str], str]:
-    """By the test, case and program type of each of their figures, as a Row starts."""
+    """Map the first three fields of each Row to the name of the graph that it comes from."""
     return {
         (graph.test, graph.case_of(figured).name, graph.prog_type): graph.name
         for graph in (timed.graph for timed in replay.graphs.values())
@@ -170,7 +223,7 @@ def _replayed(a: Replay, b: Replay, rules: Rules) -> list[Change]:
                 difference,
                 f"{len(old.values)} processes",
                 scale=_scale(old.fields, difference.a, runs, "replay", a.subject),
-                caveat=BLIND if BLIND in {old.caveat, new.caveat} else old.caveat or new.caveat,
+                caveat=_caveat([old, new]),
                 per_call=old.fields.is_per_call and old.jump is not None,
                 same_code=graphs.get(row[:3]) in same,
             )
@@ -178,63 +231,56 @@ def _replayed(a: Replay, b: Replay, rules: Rules) -> list[Change]:
     return changes
 
 
-def _counted(a: Subject, b: Subject, rules: Rules, timed: set[str]) -> list[Change]:
-    """More instructions need not be slower, so counts decide only for a call with no time."""
+def _counted(a: Subject, b: Subject, rules: Rules, *, decide: bool) -> list[Change]:
+    """Compare the exact instruction counts. The threshold applies only where they decide."""
     changes = []
-    for row, *sides in _shared(a.runs, b.runs, "insns", rules):
-        old, new = (min(min(samples.values) for samples in side) for side in sides)
-        change = Change(row, stats.Difference(old, new), "")
-        decides = not timed or (row.test == COST_TEST and row.case not in timed)
-        if old == new or (decides and not change.exceeds(rules.threshold)):
-            change.verdict = "same"
-        elif decides:
-            change.verdict = change.direction
-        else:
-            change.verdict = "more" if new > old else "fewer"
+    for row, old, new in _shared(a.runs, b.runs, "insns", rules):
+        counts = [min(min(samples.values) for samples in side) for side in (old, new)]
+        difference = stats.Difference(counts[0], counts[1])
+        change = Change(row, difference, "", caveat=_caveat([*old, *new]), decides=decide)
+        changed = change.exceeds(rules.threshold if decide else 0)
+        change.verdict = change.direction if changed else "same"
         changes.append(change)
     return changes
 
 
-def _doubt_counts(a: Subject, b: Subject, counted: Sequence[Change]) -> list[str]:
-    """Where counts decide, hold them against the times that the files already have."""
+def _check_against_stored_times(a: Subject, b: Subject, counted: Sequence[Change]) -> list[str]:
+    """Mark each count whose time in the files moved the other way, and return a warning on them."""
     old, new = (
         {(f.row[:3], f.cpu): f for f in side.figures if f.row.unit == "ns"} for side in (a, b)
     )
+    contradicted = False
     for change in counted:
         for place in (place for place in old.keys() & new.keys() if place[0] == change.row[:3]):
-            stored = Change(
-                old[place].row, stats.Difference(old[place].value, new[place].value), ""
-            )
-            if (
-                stored.exceeds(100 * (steadiness.UNSTEADY - 1))
-                and stored.direction != change.verdict
-            ):
-                change.caveat = f"stored time: {stored.percent or 0:+.0f}%"
-    remarks = ["No time was taken, so the counts decide. They are blind to stalls."]
-    if any(change.caveat for change in counted):
-        remarks.append(
-            "Warning: the times stored in these files contradict the counts. Let replay decide."
-        )
-    return remarks
+            time = Change(old[place].row, stats.Difference(old[place].value, new[place].value), "")
+            agrees = (change.verdict, time.direction) in {("more", "slower"), ("fewer", "faster")}
+            if time.exceeds(100 * (steadiness.UNSTEADY - 1)) and not agrees:
+                change.caveat = f"stored time: {time.percent or 0:+.0f}%"
+                contradicted = True
+    warning = "Warning: the times stored in these files contradict the counts. Let replay decide."
+    return [warning] if contradicted else []
 
 
 def judge(changes: Sequence[Change], threshold: float) -> None:
+    """Set the verdict of each sampled row. They are tested together, to limit false alarms."""
     for change in changes:
-        if change.same_code:
+        if change.same_code and not change.unchecked:
             change.verdict = "same"
     tested = [change for change in changes if change.difference.interval and not change.same_code]
     passes = stats.significant([change.difference.p for change in tested])
     for change, significant in zip(tested, passes, strict=True):
         low, high = change.difference.interval or (0, 0)
+        verdict: Verdict
         if change.exceeds(threshold):
-            certain = significant and low * high > 0 and change.caveat != BLIND
-            change.verdict = change.direction if certain else "unsure"
+            verdict = change.direction if significant and low * high > 0 else "unsure"
         else:
-            too_wide = change.exceeds(2 * threshold, max(-low, high))
-            change.verdict = "unsure" if too_wide else "same"
+            verdict = "unsure" if change.exceeds(2 * threshold, max(-low, high)) else "same"
+        change.verdict = "unsure" if change.unchecked else verdict
+        change.looks_slower = change.unchecked and verdict == "slower"
 
 
 def _differences_in_set_up(a: Subject, b: Subject, *, timed_natively: bool) -> list[str]:
+    """Warn of whatever else differs between the sides, and could pass for a change."""
     remarks = []
     cpu_a, cpu_b = a.processor("native"), b.processor("native")
     if timed_natively and not cpu_a.may_be(cpu_b):
@@ -254,7 +300,7 @@ def _differences_in_set_up(a: Subject, b: Subject, *, timed_natively: bool) -> l
 
 
 def _sizes(a: Subject, b: Subject) -> list[tuple[str, int, int]]:
-    """Of the program that the JIT diff shows."""
+    """Return each graph's bytes of code in A and B, for the program that the JIT diff shows."""
     sizes, others = [], b.graphs
     for name, graph in a.graphs.items():
         if name in others and graph.has_code and others[name].has_code:
@@ -266,28 +312,32 @@ def _sizes(a: Subject, b: Subject) -> list[tuple[str, int, int]]:
     return sizes
 
 
-def timed_changes(a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules) -> list[Change]:
-    """replays holds both sides from one run, or nothing."""
+def sampled_changes(
+    a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules
+) -> list[Change]:
+    """Judge the native and the replayed rows. replays is as for compare()."""
     changes = _native(a, b, rules) + (_replayed(replays[0], replays[1], rules) if replays else [])
     judge(changes, rules.threshold)
     return changes
 
 
 def compare(a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules) -> Comparison:
-    times = timed_changes(a, b, replays, rules)
-    timed = {change.row.case for change in times if change.difference.interval}
-    counted = _counted(a, b, rules, timed)
-    result = Comparison(a, b, counted + times, sizes=_sizes(a, b))
+    """Judge every row that A and B share. replays holds both, sampled together, or is empty."""
+    sampled = sampled_changes(a, b, replays, rules)
+    timed = any(not change.is_count for change in sampled)
+    counted = _counted(a, b, rules, decide=rules.no_replay and not timed)
+    result = Comparison(a, b, counted + sampled, sizes=_sizes(a, b))
     if not result.changes:
         raise TailcostError(f"{a.name} and {b.name} have no figure of one source in common.")
 
-    natively = any(change.row.source == "native" for change in times)
+    natively = any(change.row.source == "native" for change in sampled)
     result.remarks = _differences_in_set_up(a, b, timed_natively=natively)
-    result.remarks += filter(None, [native_obstacle(a, b, rules)])
-    if counted and not timed:
-        result.remarks += _doubt_counts(a, b, counted)
-    elif any(change.verdict in {"more", "fewer"} for change in counted):
-        result.remarks.append("More instructions need not be slower, so only times get a verdict.")
+    result.remarks += filter(None, [_native_obstacle(a, b, rules)])
+    if not timed:
+        result.remarks.append("No verdict on speed: nothing was timed. Counts are blind to stalls.")
+        result.remarks += _check_against_stored_times(a, b, counted)
+    elif any(change.verdict in {"more", "fewer"} for change in result.changes):
+        result.remarks.append("Counts are blind to stalls, so only times get a verdict on speed.")
     if replays:
         old, new = ([*each.refusals, *each.remarks] for each in replays)
         for text in dict.fromkeys(old + new):
@@ -298,7 +348,7 @@ def compare(a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules) -> 
 
 
 def pair_up(a: Sequence[Subject], b: Sequence[Subject]) -> list[tuple[Subject, Subject]]:
-    """Sides that hold one kernel in several modes are compared mode by mode."""
+    """Match the subjects of A with those of B: a single pair, or one for each retpoline mode."""
     if len(a) == len(b) == 1:
         return [(a[0], b[0])]
     old, new = ({each.facts.label: each for each in side} for side in (a, b))

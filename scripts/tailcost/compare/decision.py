@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The one judge: is a kernel ok, regressed or undecided against its base?
+"""The rules that make a kernel ok, regressed or undecided against its base.
 
-Every message on that, and the exit status of vmtest.sh, follows from decide().
+Every reason that a verdict gives, and the exit status of vmtest.sh, comes from decide().
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
@@ -26,36 +27,38 @@ class Evidence:
     changes: Sequence[Change] = ()
     needs_times: bool = True  # False where nothing that ran measures anything
     untimed: Sequence[str] = ()  # what should have been timed and was not, each with the reason
-    counts_decide: bool = False  # the user asked for no replay
     same_tree: bool = True  # the base is the same source, less a patch
+    extra_mode: bool = False  # a second retpoline mode, which repeats only some of the rows
 
 
 @dataclass(frozen=True)
 class Decision:
     state: State
-    reasons: Sequence[str] = ()  # for anything but OK, the gravest first
-    remarks: Sequence[str] = ()  # that change nothing
-    broken: bool = False  # so its speed is beside the point
+    reasons: Sequence[str] = ()  # for anything but OK, the most serious first
+    remarks: Sequence[str] = ()  # worth knowing, but with no effect on the state
+    broken: bool = False  # the tests alone rule out an ok, so speed is not judged
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
+    """List the first few names, and count the rest."""
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
 
 
 def _crashed(crash: Crash) -> str:
     if crash.at_work:
-        return f"ran out of time while at work in {crash.during or 'its boot'}: raise --timeout"
+        return f"ran out of time while still busy in {crash.during or 'its boot'}: raise --timeout"
     return f"crashed in {crash.during}: {crash.what}" if crash.during else crash.what
 
 
 def _base_got_past(base: Suite, name: str) -> bool:
-    """A base that never had this test is taken to be sound, as long as it ran to its end."""
+    """Whether the base got through a test. One that it lacks counts if it ran to its end."""
     status = base.statuses.get(name) or base.statuses.get(name.partition("/")[0])
     return status != "FAIL" if status else not base.crash and not base.obstacle
 
 
 def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
+    """Yield what the kernel does wrong and its base does not."""
     crash = ours.crash
     if crash and crash.during and not crash.at_work and _base_got_past(base, crash.during):
         yield f"the kernel {_crashed(crash)}"
@@ -67,6 +70,7 @@ def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
 
 
 def _differences(base: Suite, ours: Suite) -> Iterator[str]:
+    """Yield the tests that only the base can run, and the probes that find other behaviour."""
     failed = {name.partition("/")[0] for name in ours.having("FAIL")}
     skipped = (name for name in ours.having("SKIP") if name.partition("/")[0] not in failed)
     if lost := [name for name in skipped if base.statuses.get(name) == "OK"]:
@@ -81,6 +85,7 @@ def _fail_on_both(base: Suite, ours: Suite) -> list[str]:
 
 
 def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
+    """Yield the reasons why a suite cannot show that the kernel is sound."""
     if obstacle := ours.obstacle or base.obstacle:
         yield f"{ours.name} could not run: {obstacle}"
     elif ours.crash:
@@ -95,32 +100,53 @@ def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
         yield f"{some_of(both)} failed on both kernels"
 
 
-def _rows(evidence: Evidence, verdict: str, sources: Sequence[str]) -> list[Change]:
-    return [c for c in evidence.changes if c.verdict == verdict and c.row.source in sources]
+def _cases(changes: Iterable[Change]) -> str:
+    return some_of(list(dict.fromkeys(change.row.case for change in changes)))
 
 
-def _slowdowns(evidence: Evidence) -> Iterator[str]:
-    sources = ["native", "replay"] + (["insns"] if evidence.counts_decide else [])
-    slower = sorted(_rows(evidence, "slower", sources), key=lambda c: -abs(c.percent or 0))
-    if slower:
-        yield f"{some_of(list(dict.fromkeys(change.row.case for change in slower)))} got slower"
+def _regressed_rows(evidence: Evidence) -> Iterator[str]:
+    """Yield the times that got slower, and the counts that rose where counts decide."""
+    rows = [change for change in evidence.changes if change.is_regression]
+    rows.sort(key=lambda change: -abs(change.percent or 0))
+    if times := [change for change in rows if not change.is_count]:
+        yield f"{_cases(times)} got slower"
+    for unit in dict.fromkeys(change.row.unit for change in rows if change.is_count):
+        counts = (change for change in rows if change.row.unit == unit)
+        yield f"more {'instructions' if unit == 'insns' else unit} in {_cases(counts)}"
 
 
-def _open_times(evidence: Evidence) -> Iterator[str]:
-    """A row is settled if either source of times settles it."""
+def without_verdict(changes: Iterable[Change]) -> list[Change]:
+    """Return the timed rows on which neither native times nor replay gave a verdict."""
+    times = [change for change in changes if not change.is_count]
+    settled = {change.row[:3] for change in times if change.verdict != "unsure"}
+    return [change for change in times if change.row[:3] not in settled]
+
+
+def _doubts_on_speed(evidence: Evidence) -> Iterator[str]:
+    """Yield the reasons why the times cannot show that the kernel is as fast as its base.
+
+    A row that replay cannot check is no such reason, unless it looks slower or there is no other.
+    """
     if not evidence.needs_times:
         return
     yield from evidence.untimed
-    times = [change for change in evidence.changes if change.row.source != "insns"]
-    settled = {change.row[:3] for change in times if change.verdict != "unsure"}
-    if unsure := [change.row.case for change in times if change.row[:3] not in settled]:
-        yield f"the times of {some_of(list(dict.fromkeys(unsure)))} are unsure"
+    times = [change for change in evidence.changes if not change.is_count]
+    left = without_verdict(times)
+    if unsure := [change for change in left if not change.unchecked]:
+        yield f"the times of {_cases(unsure)} are unsure"
+    elif suspects := [change for change in left if change.looks_slower]:
+        yield f"replay finds a rise in {_cases(suspects)} but cannot judge it: {suspects[0].caveat}"
+    elif times and len(left) == len(times) and not evidence.extra_mode:
+        yield f"no row got a verdict on speed: {left[0].caveat}"
     elif not times and not evidence.untimed:
         yield "nothing was timed on both kernels"
 
 
 def decide(evidence: Evidence) -> Decision:
-    """A break outweighs a slowdown, and either outweighs what is not known."""
+    """Judge a kernel in one retpoline mode.
+
+    A break outweighs a slowdown, and either outweighs what is not known.
+    """
     breaks: list[str] = []
     gaps: list[str] = []
     remarks: list[str] = []
@@ -139,23 +165,34 @@ def decide(evidence: Evidence) -> Decision:
 
     if breaks:
         return Decision(State.REGRESSED, breaks, remarks, broken=True)
-    if slowdowns := list(_slowdowns(evidence)):
-        return Decision(State.REGRESSED, slowdowns, [*gaps, *remarks])
+    if rises := list(_regressed_rows(evidence)):
+        return Decision(State.REGRESSED, rises, [*gaps, *remarks])
     if gaps:
         return Decision(State.UNDECIDED, gaps, remarks, broken=True)
-    if unknown := list(_open_times(evidence)):
-        return Decision(State.UNDECIDED, unknown, remarks)
+    if doubts := list(_doubts_on_speed(evidence)):
+        return Decision(State.UNDECIDED, doubts, remarks)
     return Decision(State.OK, [], remarks)
 
 
-def worst(decisions: Sequence[Decision]) -> Decision:
-    """One decision on several set-ups of a kernel, such as its retpoline modes."""
-    order = [State.REGRESSED, State.UNDECIDED, State.OK]
-    state = min((each.state for each in decisions), key=order.index)
-    gravest = sorted((e for e in decisions if e.state is state), key=lambda each: not each.broken)
-    return Decision(
-        state,
-        list(dict.fromkeys(text for each in gravest for text in each.reasons)),
-        list(dict.fromkeys(text for each in decisions for text in each.remarks)),
-        any(each.broken for each in decisions),
-    )
+def worst(states: Iterable[State]) -> State:
+    return min(states, key=[State.REGRESSED, State.UNDECIDED, State.OK].index)
+
+
+def over_modes(by_mode: Sequence[tuple[str, Decision]]) -> Decision:
+    """Merge the decisions on a kernel's retpoline modes. The default mode has an empty name.
+
+    Each reason is given once, with the modes that it holds in.
+    """
+    state = worst(each.state for _, each in by_mode)
+    modes_of: dict[str, list[str]] = defaultdict(list)
+    for mode, each in sorted(by_mode, key=lambda pair: not pair[1].broken):
+        for reason in each.reasons if each.state is state else ():
+            modes_of[reason].append(mode)
+    reasons = list(modes_of)
+    if len(by_mode) > 1 and any(mode for modes in modes_of.values() for mode in modes):
+        reasons = [
+            f"{reason} ({' and '.join(mode or 'default mode' for mode in modes)})"
+            for reason, modes in modes_of.items()
+        ]
+    remarks = list(dict.fromkeys(text for _, each in by_mode for text in each.remarks))
+    return Decision(state, reasons, remarks, any(each.broken for _, each in by_mode))

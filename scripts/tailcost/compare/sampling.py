@@ -7,28 +7,30 @@ from collections.abc import Collection, Sequence
 
 from tailcost import replay
 from tailcost.compare import changes
-from tailcost.compare.changes import Change, Rules
+from tailcost.compare.changes import Change, Comparison, Rules
+from tailcost.errors import TailcostError
 from tailcost.replay import Replay, Timed
-from tailcost.replay.caveats import BLIND
+from tailcost.results.subject import Subject
 
 Pair = tuple[Replay, Replay]
 
 ROUND = 1.5  # seconds
-PATIENCE = 4  # times the budget, for rows that stay undecided
+PATIENCE = 4  # rows that stay undecided are sampled for up to this many times the budget
 
 
 def _could_go_either_way(change: Change, threshold: float) -> bool:
-    """Also a row that has a verdict, if its interval holds the threshold."""
+    """Whether more samples could change a verdict: it is unsure, or near the threshold."""
     beyond = {change.exceeds(threshold, bound) for bound in change.difference.interval or ()}
     return change.verdict == "unsure" or len(beyond) > 1
 
 
-def _open_graphs(pairs: Sequence[Pair], rules: Rules) -> set[Timed]:
+def _undecided_graphs(pairs: Sequence[Pair], rules: Rules) -> set[Timed]:
+    """Return the graphs that need more samples, or whose samples came from a shared core."""
     found = set()
     for a, b in pairs:
         names, shared = changes.graph_names(a), a.lacking_own_core()
-        for change in changes.timed_changes(a.subject, b.subject, (a, b), rules):
-            if change.row.source != "replay" or change.same_code or change.caveat == BLIND:
+        for change in changes.sampled_changes(a.subject, b.subject, (a, b), rules):
+            if change.row.source != "replay" or change.same_code or change.unchecked:
                 continue
             name = names[change.row[:3]]
             if name in shared or _could_go_either_way(change, rules.threshold):
@@ -48,7 +50,7 @@ def _changed_graphs(pairs: Sequence[Pair]) -> set[Timed]:
 def until_decided(
     pairs: Sequence[Pair], rules: Rules, budget: float, lengths: Collection[int]
 ) -> None:
-    """Every graph is timed once. The time after that goes to those that need it."""
+    """Time every graph for the budget, and then go on with those that are still undecided."""
     replays = list(dict.fromkeys(side for pair in pairs for side in pair))
     deadline = time.monotonic() + PATIENCE * budget
     if rules.trust_same_code:
@@ -57,5 +59,20 @@ def until_decided(
     else:
         replay.sample(replays, budget, lengths)
     headlines = dataclasses.replace(rules, every_row=False)
-    while time.monotonic() < deadline and (graphs := _open_graphs(pairs, headlines)):
+    while time.monotonic() < deadline and (graphs := _undecided_graphs(pairs, headlines)):
         replay.sample(replays, min(ROUND, budget), lengths, only=graphs)
+
+
+def replay_and_compare(a: Subject, b: Subject, rules: Rules, budget: float) -> Comparison:
+    """Compare two subjects, with a replay of the graphs they share unless native times decide."""
+    shared = a.graphs.keys() & b.graphs.keys()
+    if rules.no_replay or not shared or changes.native_times_decide(a, b, rules):
+        return changes.compare(a, b, [], rules)
+
+    old, new = replay.prepare([a, b], lambda graph: graph.name in shared)
+    for each in (old, new):
+        if each.broken:
+            raise TailcostError(f"{each.subject.runs[0].path}: {' '.join(each.refusals)}")
+    lengths = replay.ALL_LENGTHS if rules.every_row else replay.SUMMARY_LENGTHS
+    until_decided([(old, new)], rules, budget, lengths)
+    return changes.compare(a, b, [old, new], rules)

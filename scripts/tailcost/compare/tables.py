@@ -3,12 +3,13 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tailcost import output
 from tailcost.compare.changes import Change, Comparison
 from tailcost.output import Cell
 from tailcost.results import figures
+from tailcost.results.case import COST_TEST, OBJECT_TEST
 
 CSV_COLUMNS = (
     "test,case,source,a,b,change_pct,verdict,low_pct,high_pct,unit,prog_type,kernel_a,kernel_b"
@@ -16,23 +17,24 @@ CSV_COLUMNS = (
 
 
 @dataclass(frozen=True)
-class Load:
-    """Traffic to turn a change into CPU cores, as Joly and Serman (2020) do in section 5.1."""
+class Traffic:
+    """A packet rate, to give a change in CPU cores as Joly and Serman (2020) do in section 5.1."""
 
     pps: float
     calls: int
 
     def cores(self, change: Change) -> float | None:
+        """Return how many more cores B needs, or None if the row is no time per call."""
         row, difference = change.row, change.difference
-        if row.unit != "ns" or not change.per_call:
+        if row.unit != "ns" or not change.per_call or change.unchecked:
             return None
         return (difference.b - difference.a) * self.calls * self.pps / 1e9
 
 
 def _bounds(change: Change) -> list[float | None]:
-    """A cost cannot fall by more than all of it. A small difference of two long runs can."""
+    """Return the interval in percent. For a cost it ends at -100%, but a difference may go on."""
     difference = change.difference
-    is_cost = difference.b >= 0 and difference.a > 0 and not _is_slight(change)
+    is_cost = difference.b >= 0 and difference.a > 0 and not _is_judged_by_scale(change)
     shifts = [max(each, -difference.a) if is_cost else each for each in difference.interval or ()]
     return [change.percent_of(shift) for shift in shifts] or [None, None]
 
@@ -41,15 +43,19 @@ def percent(value: float | None) -> str:
     return "?" if value is None else f"{value:+.{int(abs(value) < 100)}f}%"
 
 
-def _is_slight(change: Change) -> bool:
-    """Its interval holds large percentages of next to nothing, and yet it is the same."""
+def _is_judged_by_scale(change: Change) -> bool:
+    """Whether a row is "same" despite a wide interval, because its threshold is of its scale.
+
+    The table must then say so, or an interval such as [-40%, +50%] beside "same" looks like a
+    mistake.
+    """
     reach = max(map(abs, change.difference.interval or (0,)))
     is_wide = reach > abs(change.difference.a) / 10
     return change.verdict == "same" and not change.same_code and change.scale > 0 and is_wide
 
 
-def _cells(change: Change, load: Load | None) -> list[str]:
-    difference, exact = change.difference, change.row.source == "insns"
+def _cells(change: Change, traffic: Traffic | None) -> list[str]:
+    difference, exact = change.difference, change.is_exact
     unchanged = difference.a == difference.b if exact else change.verdict == "same"
     low, high = _bounds(change)
     interval = "" if low is None else f"[{percent(low)}, {percent(high)}]"
@@ -60,13 +66,16 @@ def _cells(change: Change, load: Load | None) -> list[str]:
         "same code" if change.same_code else interval,
         change.verdict,
     ]
-    if load:
-        cores, certain = load.cores(change), change.verdict in {"faster", "slower"}
+    if traffic:
+        cores, certain = traffic.cores(change), change.verdict in {"faster", "slower"}
         if cores is None:
             cells.append("")
         else:
             cells.append(f"{cores:+.2f}" if certain else "~")
-    return [*cells, change.caveat or (f"of {change.scale:.3g}" if _is_slight(change) else "")]
+    return [
+        *cells,
+        change.caveat or (f"of {change.scale:.3g}" if _is_judged_by_scale(change) else ""),
+    ]
 
 
 def _title(comparison: Comparison, changes: Sequence[Change]) -> str:
@@ -81,6 +90,7 @@ def _title(comparison: Comparison, changes: Sequence[Change]) -> str:
 
 
 def print_sides(comparison: Comparison) -> None:
+    """Print which kernels A and B are, and the jumps that they emit."""
     for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
         output.paragraph(f"{letter}: {side.describe()}", "   ")
         if jumps := [f"{key} key: {capture.jump}" for key, capture in side.captures.items()]:
@@ -95,7 +105,7 @@ def _print_sizes(comparison: Comparison) -> None:
         output.table(("graph", ">A", ">B", ">change"), rows, "  ")
 
 
-def print_table(comparison: Comparison, load: Load | None = None) -> None:
+def print_table(comparison: Comparison, traffic: Traffic | None = None) -> None:
     def section(change: Change) -> tuple[str, ...]:
         return change.row.test, *change.row[2:]
 
@@ -103,28 +113,48 @@ def print_table(comparison: Comparison, load: Load | None = None) -> None:
         changes = list(group)
         tested = any(change.difference.interval for change in changes)
         headings = ["case", ">A", ">B", ">change", "95% interval" if tested else "", "verdict"]
-        headings += [">cores", ""] if load else [""]
+        headings += [">cores", ""] if traffic else [""]
         output.line()
         output.paragraph(_title(comparison, changes))
-        output.table(headings, (_cells(change, load) for change in changes), "  ")
+        output.table(headings, (_cells(change, traffic) for change in changes), "  ")
     _print_sizes(comparison)
     remarks = list(comparison.remarks)
-    if any(_is_slight(change) for change in comparison.changes):
+    if any(_is_judged_by_scale(change) for change in comparison.changes):
         remarks.append(
-            '"of N": too small a part of its run to judge alone, so the threshold is of N.'
+            '"of N": the figure is too small to judge alone, so the threshold is a share of N.'
         )
-    if load:
-        remarks.append(f"cores: at {load.pps:,.0f} packets/s and {load.calls} calls a packet.")
+    if traffic and any(traffic.cores(change) is not None for change in comparison.changes):
+        remarks.append(
+            f"cores: at {traffic.pps:,.0f} packets/s and {traffic.calls} calls a packet."
+        )
+    elif traffic:
+        remarks.append("--pps gives no cores here, since no row is a time per call.")
     for text in ["", *remarks] if remarks else []:
         output.paragraph(text)
 
 
-def print_csv(comparisons: Iterable[Comparison], load: Load | None = None) -> None:
-    output.write_csv([CSV_COLUMNS.split(",") + (["cores"] if load else [])])
+def print_short_table(comparison: Comparison) -> None:
+    """Print the table without the unchanged counts, but for the bare hop's and the user's own."""
+    changes = [
+        change
+        for change in comparison.changes
+        if not change.is_exact
+        or change.row.test in {COST_TEST, OBJECT_TEST}
+        or change.difference.a != change.difference.b
+    ]
+    print_table(replace(comparison, changes=changes))
+
+
+def print_csv(comparisons: Iterable[Comparison], traffic: Traffic | None = None) -> None:
+    output.write_csv([CSV_COLUMNS.split(",") + (["cores"] if traffic else [])])
     for comparison in comparisons:
         for change in comparison.changes:
             row, difference = change.row, change.difference
             cells: list[Cell] = [row.test, row.case, row.source, difference.a, difference.b]
             cells += [change.percent, change.verdict, *_bounds(change), row.unit, row.prog_type]
-            cells += [comparison.a.name, comparison.b.name, *([load.cores(change)] if load else [])]
+            cells += [
+                comparison.a.name,
+                comparison.b.name,
+                *([traffic.cores(change)] if traffic else []),
+            ]
             output.write_csv([cells])

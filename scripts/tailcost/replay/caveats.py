@@ -15,6 +15,11 @@ FAR_OFF = 1.25  # times, or parts of, the kernel's own figure
 LEAST_GAP = 1  # ns
 
 
+def forbids_verdict(caveat: str) -> bool:
+    """Whether a figure with this caveat is too far from the kernel's own to be judged."""
+    return caveat == BLIND
+
+
 def _spectre_v2(text: str) -> str:
     """The first clause is the defence against indirect jumps."""
     mode = re.split(r"[;,]", text)[0].removeprefix("Mitigation: ").strip()

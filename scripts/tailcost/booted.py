@@ -1,0 +1,38 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The arguments of evaluate(): the kernels that vmtest has booted, and what the user asked for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tailcost.results.subject import Subject
+from tailcost.suites import Crash, Suite
+
+
+@dataclass(frozen=True, eq=False)
+class BootedKernel:
+    """What came of all the boots of one kernel in one retpoline mode."""
+
+    name: str
+    origin: str  # where the kernel came from, which all of its modes have in common
+    mode: str  # such as "retpoline off"; empty if the kernel chose for itself
+    results: Path | None
+    status: int  # the exit status of the guest's command
+    crash: Crash | None = None
+    obstacle: str = ""  # why the command could not be run
+    selftests: Sequence[Suite] = ()  # the kernel tree's own tests
+    base: "BootedKernel | None" = None  # for a patched kernel: the same without the patches
+    extra_mode: bool = False  # the user named no mode, and this is the second that a patch gets
+    build_notes: Sequence[str] = ()  # such as the hunks that needed fuzz
+
+
+@dataclass(frozen=True)
+class Request:
+    """How to evaluate the kernels. With patches or a baseline they get a verdict."""
+
+    say: Callable[[str], None]  # reports progress and problems, apart from standard output
+    threshold: float  # percent
+    no_replay: bool = False
+    patch_titles: Sequence[str] = ()
+    patched_outside_jit: Sequence[str] = ()  # files of the kernel, whose speed replay cannot see
+    baseline: Sequence[Subject] = ()  # from baseline.read()

@@ -1,0 +1,72 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Hands the booted kernels to tailcost, which replays, judges and prints them.
+
+Import this module only when it is needed: SciPy takes a third as long to load as a guest to boot.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tailcost import baseline
+from tailcost.booted import BootedKernel, Request
+from tailcost.evaluate import evaluate
+from tailcost.results.subject import Subject
+from tailcost.suites import Suite
+from vmtest.arguments import Options
+from vmtest.errors import EXIT_SKIP, say
+from vmtest.guests.guest import Guest, Mode
+from vmtest.guests.matrix import Boots
+from vmtest.kernels import patches
+from vmtest.kernels.patches import Patch
+from vmtest.kernels.source import JIT
+
+
+def read_baseline(path: Path, modes: Iterable[Mode | None]) -> list[Subject]:
+    """Read --baseline before any kernel is built, and refuse one that lacks a requested mode."""
+    subjects = baseline.read(path)
+    for mode in filter(None, modes):
+        baseline.choose(subjects, mode.jump, mode.label)
+    return subjects
+
+
+def _booted_kernels(
+    outcomes: Sequence[Boots], selftests: Mapping[Guest, Sequence[Suite]]
+) -> list[BootedKernel]:
+    """Describe the guests in tailcost's terms. A base comes before its patched kernel."""
+    kernels: dict[Guest, BootedKernel] = {}
+    for boots in outcomes:
+        guest = boots.guest
+        problem = boots.problem.partition("\n")[0] or "see the log"
+        kernels[guest] = BootedKernel(
+            name=guest.name,
+            origin=guest.kernel.origin,
+            mode=guest.mode.label if guest.mode else "",
+            results=boots.results,
+            status=boots.status,
+            crash=boots.crash,
+            obstacle=problem if boots.status == EXIT_SKIP and not boots.crash else "",
+            selftests=selftests.get(guest, ()),
+            base=kernels[guest.base] if guest.base else None,
+            extra_mode=guest.by_default,
+            build_notes=guest.kernel.remarks,
+        )
+    return list(kernels.values())
+
+
+def hand_over(
+    outcomes: Sequence[Boots],
+    selftests: Mapping[Guest, Sequence[Suite]],
+    series: Sequence[Patch],
+    earlier: Sequence[Subject],
+    args: Options,
+) -> int | None:
+    """Return the verdict's exit status, or None if there are neither patches nor a baseline."""
+    request = Request(
+        say=say,
+        threshold=args.threshold,
+        no_replay=args.no_replay,
+        patch_titles=[patch.title for patch in series],
+        patched_outside_jit=[name for name in patches.built_files(series) if name != JIT],
+        baseline=earlier,
+    )
+    return evaluate(_booted_kernels(outcomes, selftests), request)
