@@ -6,6 +6,7 @@
 #include "experiment.h"
 #include "feature.h"
 #include "results.h"
+#include "settings.h"
 #include "summary.h"
 
 static void unload(void *ctx)
@@ -102,8 +103,40 @@ static void write_delta(const struct delta *delta, struct json *json)
 	json__close(json, '}');
 }
 
-void experiment__write_graph(const struct experiment *e, const struct graph *graph)
+/* Maps that hold only zeroes give nothing away. */
+static bool holds_user_data(const struct experiment *e, const struct graph *graph)
 {
+	size_t i, at;
+
+	for (i = 0; e->users_maps && i < graph->nr_maps; i++)
+		for (at = 0; at < graph->maps[i].values_len; at++)
+			if (graph->maps[i].values[at])
+				return true;
+	return e->users_packet;
+}
+
+/* Write the member "user_data", which must precede the data. Returns whether to leave that out. */
+static bool withhold_user_data(const struct experiment *e, struct graph *graph, struct json *json)
+{
+	const char *keep = getenv(SETTING_KEEP_DATA) ?: "0";
+	bool asked = !strcmp(keep, "1");
+	size_t i;
+
+	if (!holds_user_data(e, graph))
+		return false;
+	if (asked || !strcmp(keep, KEEP_FOR_REPLAY)) {
+		json__string(json, "user_data", asked ? "kept" : "for replay");
+		return false;
+	}
+	json__string(json, "user_data", "withheld");
+	for (i = 0; i < graph->nr_maps; i++)
+		graph->maps[i].values_len = 0;
+	return true;
+}
+
+void experiment__write_graph(const struct experiment *e, struct graph *graph)
+{
+	bool withheld;
 	struct record record;
 	struct json *json;
 	size_t i;
@@ -111,8 +144,9 @@ void experiment__write_graph(const struct experiment *e, const struct graph *gra
 	json = record__begin(&record, "graph", e->test);
 	case__write(&e->id, json);
 	json__string(json, "prog_type", e->xdp ? "xdp" : "tc");
+	withheld = withhold_user_data(e, graph, json);
 	graph__write(graph, json);
-	json__hex(json, "packet", e->packet.bytes, e->packet.len);
+	json__hex(json, "packet", e->packet.bytes, withheld ? 0 : e->packet.len);
 	json__bool(json, "fresh_packet", e->fresh_packet);
 	context__write(e->xdp, json);
 	json__open(json, "entries", '[');

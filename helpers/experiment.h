@@ -44,6 +44,8 @@ struct experiment {
 	bool xdp;
 	struct packet packet;
 	bool fresh_packet; /* replay is to put the packet and the context back before each run */
+	bool users_packet,
+		users_maps; /* they are private, unlike those of the suite's own graphs */
 	struct entry entries[MAX_ENTRIES];
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;
@@ -85,7 +87,10 @@ void experiment__end(struct experiment *e);
 /* All of these in order. */
 void experiment__run(struct experiment *e, double budget);
 
-/* Put a graph in the results, with the entries and deltas of e. */
-void experiment__write_graph(const struct experiment *e, const struct graph *graph);
+/*
+ * Put a graph in the results, with the entries and deltas of e. Without --keep-data, a
+ * user's packet is left out, and the contents of a user's maps are dropped from the graph.
+ */
+void experiment__write_graph(const struct experiment *e, struct graph *graph);
 
 #endif /* __TAILCOST_EXPERIMENT_H */

@@ -36,6 +36,7 @@ const char *settings__read(struct settings *settings)
 	const char *probe = getenv(SETTING_PROBE);
 	const char *counters = getenv(SETTING_COUNTERS) ?: DEFAULT_COUNTERS;
 	const char *graphs = getenv(SETTING_FUZZ), *seed = getenv(SETTING_SEED);
+	const char *keep = getenv(SETTING_KEEP_DATA) ?: "0";
 	static char problem[200];
 
 	*settings = (struct settings){
@@ -68,6 +69,10 @@ const char *settings__read(struct settings *settings)
 		snprintf(problem, sizeof(problem),
 			 "--seed (%s) takes a whole number of up to %d digits, not '%s'",
 			 SETTING_SEED, MAX_DIGITS, seed);
+	else if (strcmp(keep, "0") != 0 && strcmp(keep, "1") != 0 &&
+		 strcmp(keep, KEEP_FOR_REPLAY) != 0)
+		snprintf(problem, sizeof(problem), "%s takes 0 or 1, not '%s'", SETTING_KEEP_DATA,
+			 keep);
 	else
 		return NULL;
 	return problem;

@@ -9,6 +9,7 @@
 #define SETTING_COUNTERS "TAILCOST_COUNTERS"
 #define SETTING_FRAMES "TAILCOST_FRAMES" /* the file that --packets makes of a capture */
 #define SETTING_FUZZ "TAILCOST_FUZZ"
+#define SETTING_KEEP_DATA "TAILCOST_KEEP_DATA" /* 0, 1, or KEEP_FOR_REPLAY */
 #define SETTING_PROBE "TAILCOST_PROBE"
 #define SETTING_PROG_TYPE "TAILCOST_PROG_TYPE"
 #define SETTING_RESULTS "TAILCOST_RESULTS"
@@ -21,6 +22,9 @@
 #define SETTING_PUT "TAILCOST_PUT"
 #define SETTING_SET "TAILCOST_SET"
 #define SETTING_SLOT "TAILCOST_SLOT"
+
+/* vmtest.sh sets this in a guest. It replays the data from memory, and saves none of it. */
+#define KEEP_FOR_REPLAY "replay"
 
 struct settings {
 	double budget; /* seconds of sampling for each timed test */

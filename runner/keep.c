@@ -6,6 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "helpers/settings.h"
 #include "runner.h"
 
 static struct {
@@ -86,6 +87,8 @@ void keep__start(int records, const char *path)
 	snprintf(failed, sizeof(failed), "%s.failed", path);
 	if (kept.results.stream < 0)
 		keep__prepare(&kept.failed, failed, OUTFILE_RESULTS);
+	else if (!strcmp(getenv(SETTING_KEEP_DATA) ?: "", KEEP_FOR_REPLAY))
+		unsetenv(SETTING_KEEP_DATA); /* vmtest.sh passes a stream on as it is */
 	if (options.json && kept.summary.stream < 0 &&
 	    (!strcmp(kept.summary.path, kept.results.path) ||
 	     !strcmp(kept.summary.path, kept.failed.path)))

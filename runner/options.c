@@ -19,6 +19,7 @@ enum {
 	OPT_COUNTERS,
 	OPT_ENTRY,
 	OPT_FUZZ,
+	OPT_KEEP_DATA,
 	OPT_NO_ERROR_SUMMARY,
 	OPT_OBJECT,
 	OPT_PACKETS,
@@ -92,6 +93,8 @@ static const struct argp_option option_table[] = {
 	{ "set", OPT_SET, "NAME=VALUE", 0,
 	  "Set a global variable to a number, an IP address or hex:BYTES" },
 	{ "put", OPT_PUT, "MAP:KEY=VALUE", 0, "Put an entry in any other map" },
+	{ "keep-data", OPT_KEEP_DATA, NULL, 0,
+	  "Put a packet of yours and the maps' contents in the results, as tailcost replay needs" },
 	{ .doc = "In a guest of vmtest.sh:" },
 	{ "fuzz", OPT_FUZZ, "N", 0, "How many graphs tailcall_fuzz generates" },
 	{ "seed", OPT_SEED, "S", 0, "The first graph's seed; the next has S + 1 (default: 1)" },
@@ -221,6 +224,8 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		return add_line(SETTING_SET, arg, "NAME=VALUE");
 	case OPT_PUT:
 		return add_line(SETTING_PUT, arg, "MAP:KEY=VALUE");
+	case OPT_KEEP_DATA:
+		return setenv(SETTING_KEEP_DATA, "1", 1);
 	case OPT_PACKETS:
 		if (packets)
 			errx(EXIT_SETUP, "--packets takes one capture; mergecap joins several");

@@ -6,7 +6,7 @@
 
 /bin/busybox --install -s /bin
 export PATH=/bin:/tailcost HOME=/tailcost TAILCOST_RESULTS=/tailcost/results.jsonl
-export TAILCOST_JOURNAL=/dev/ttyS3
+export TAILCOST_JOURNAL=/dev/ttyS3 TAILCOST_KEEP_DATA=replay
 mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 mount -t sysfs sys /sys

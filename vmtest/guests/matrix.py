@@ -15,7 +15,7 @@ from tailcost.files import write_atomically
 from tailcost.suites import Crash
 from vmtest import tools
 from vmtest.errors import say
-from vmtest.guests import fuzzing, initramfs
+from vmtest.guests import fuzzing, initramfs, user_data
 from vmtest.guests.boot import RESULTS_START, Boot, boot
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
@@ -30,6 +30,7 @@ class Boots:
     results: Path | None
     crash: Crash | None = None
     problem: str = ""
+    for_replay: bytes | None = None  # the results with the user's data, which the file lacks
 
 
 def _report(result: Boot, progress: str, *, show_output: bool) -> None:
@@ -100,7 +101,7 @@ def _claim_stem(folder: Path, title: str) -> Path:
     for number in itertools.count(1):
         stem = folder / (name if number == 1 else f"{name}.{number}")
         try:
-            if not Path(f"{stem}.jsonl").exists():
+            if not os.path.lexists(f"{stem}.jsonl"):
                 Path(f"{stem}.log").touch(exist_ok=False)
                 return stem
         except FileExistsError:
@@ -108,10 +109,24 @@ def _claim_stem(folder: Path, title: str) -> Path:
     raise AssertionError
 
 
+def _write(path: Path, data: bytes) -> None:
+    """All that comes back from a guest reaches the disk through here."""
+    write_atomically(path, user_data.removed_from(data))
+
+
+def _free_name(stem: Path, name: str) -> Path:
+    """For a file that the command left. The log and the results keep their own names."""
+    for number in itertools.count(1):
+        path = Path(f"{stem}.{name}" if number == 1 else f"{stem}.{name}.{number}")
+        if path.name != f"{stem.name}.jsonl" and not os.path.lexists(path):
+            return path
+    raise AssertionError
+
+
 def save_log(result: Boot, folder: Path, kind: str) -> Path:
     """Of a boot that makes no results."""
     log = Path(f"{_claim_stem(folder, f'{result.guest.name} {kind}')}.log")
-    log.write_bytes(result.stdout + result.stderr + result.kernel_log.encode())
+    _write(log, result.stdout + result.stderr + result.kernel_log.encode())
     return log
 
 
@@ -128,16 +143,16 @@ def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
     if not status and not any(result.files for result in boots):
         return Boots(guest, status, None)
     stem = _claim_stem(folder, guest.name)
-    Path(f"{stem}.log").write_bytes(
-        b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
-    )
+    log = b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
+    _write(Path(f"{stem}.log"), log)
     for name, data in boots[-1].files.items():
         if not data.startswith(RESULTS_START):
-            Path(f"{stem}.{name}").write_bytes(data)
+            _write(_free_name(stem, name), data)
     results = b"".join(result.results for result in boots)
     if status:
         say(f"the output and the kernel's log are in {stem}.log")
     path = Path(f"{stem}.jsonl") if results else None
     if path:
-        write_atomically(path, results)
-    return Boots(guest, status, path, crash, problem)
+        _write(path, results)
+    for_replay = results if user_data.FOR_REPLAY in results else None
+    return Boots(guest, status, path, crash, problem, for_replay)

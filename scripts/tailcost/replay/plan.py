@@ -129,6 +129,11 @@ class Linker:
 
 
 def _check_shape(graph: Graph) -> None:
+    if graph.user_data == "withheld":
+        raise UnfaithfulError(
+            "it needs your packet and maps' contents, which results leave out so that they can be "
+            "shared. Measure again with --keep-data"
+        )
     if not any(function.code for function in graph.functions):
         raise UnfaithfulError(why_missing(graph))
     if not graph.has_code or not graph.entries:
