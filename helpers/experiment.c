@@ -116,7 +116,8 @@ static bool holds_user_data(const struct experiment *e, const struct graph *grap
 }
 
 /* Write the member "user_data", which must precede the data. Returns whether to leave that out. */
-static bool withhold_user_data(const struct experiment *e, struct graph *graph, struct json *json)
+static bool withhold_user_data(const struct experiment *e, const struct graph *graph,
+			       struct json *json)
 {
 	const char *keep = getenv(SETTING_KEEP_DATA) ?: "0";
 	bool asked = !strcmp(keep, "1");
@@ -134,7 +135,7 @@ static bool withhold_user_data(const struct experiment *e, struct graph *graph, 
 	return true;
 }
 
-void experiment__write_graph(const struct experiment *e, struct graph *graph)
+void experiment__write_graph(const struct experiment *e, const struct graph *graph)
 {
 	bool withheld;
 	struct record record;

@@ -89,8 +89,8 @@ void experiment__run(struct experiment *e, double budget);
 
 /*
  * Put a graph in the results, with the entries and deltas of e. Without --keep-data, a
- * user's packet is left out, and the contents of a user's maps are dropped from the graph.
+ * user's packet is left out, and the contents of a user's maps are dropped from graph->maps.
  */
-void experiment__write_graph(const struct experiment *e, struct graph *graph);
+void experiment__write_graph(const struct experiment *e, const struct graph *graph);
 
 #endif /* __TAILCOST_EXPERIMENT_H */

@@ -118,7 +118,7 @@ class Graph(Record, tag="graph", kw_only=True):
     values: Annotated[list[ValueArray], Meta(max_length=MAX_MAPS)] = []
     thunks: Annotated[list[Code], Meta(max_length=256)] = []
     packet: Hex = ""
-    # Of a user's packet and maps' contents: "withheld", "kept" or "for replay". Empty if it has none.
+    # Of a user's packet and maps' contents: "withheld", "kept" or "for replay". Empty without any.
     user_data: str = ""
     fresh_packet: bool = False  # runs change the packet or the context, so each gets them anew
     context: Annotated[list[ContextField], Meta(max_length=64)] | None = None  # None: all are 0
