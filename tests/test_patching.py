@@ -8,6 +8,7 @@ import pytest
 import kernel_edits
 from captures import with_code, without_counter
 from support import DATA, ROOT, records, vmtest
+from vmtest.kernels import patches
 from vmtest.kernels.build import build
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.resolve import resolve
@@ -30,9 +31,46 @@ def patched(tree, tmp_path):
     return run_with
 
 
-@pytest.mark.slow
-def test_a_slow_patch_is_a_regression(patched):
-    assert re.search(r"static/per_call .*\] +slower", patched(kernel_edits.SLOW, status=1).stdout)
+@pytest.fixture(scope="module")
+def slowed(tree, tmp_path_factory):
+    """The verdict on a patch that makes a direct hop many times slower on any x86 CPU.
+
+    The process also has the patched kernel's image, and the base's results.
+    """
+    folder = tmp_path_factory.mktemp("slowed")
+    patch = folder / "slow.diff"
+    patch.write_text(kernel_edits.as_diff(tree.read(JIT), kernel_edits.SLOW))
+    done = vmtest("-k", tree.path, "--patch", patch, "--accel=tcg", "-o", folder, status=1)
+    done.image = build(tree, {}, patches.read([patch])).image
+    (done.base,) = folder.glob("*-base.jsonl")
+    return done
+
+
+def assert_only_direct_hops_got_slower(output):
+    assert re.search(r"Verdict: REGRESSED: [^:]* got slower", " ".join(output.split()))
+    assert re.search(r"(?m)^ +\+ *pause", output)
+    (change,) = re.findall(r"(?m)^ +static/per_call .* \+([\d.]+)% +\[.*\] +slower", output)
+    assert float(change) > 50
+    assert re.search(r"(?m)^ +dynamic/per_call .* same code", output)
+
+
+def test_a_slow_patch_is_a_regression(slowed):
+    assert_only_direct_hops_got_slower(slowed.stdout)
+    words = " ".join(slowed.stdout.split())
+    assert re.search(r"Patched: passed tailcall_limit, .* tailcall_fuzz \(1000 graphs\)", words)
+    assert re.search(r"Timed: \d+ rows.*, by replay", words)
+    assert re.search(r" static/per_call \d+ \d+ \+[\d.]+% more", words)
+    assert records(slowed.base, "samples", source="replay", case="static/per_call")
+
+
+def test_a_baseline_tells_a_good_kernel_from_a_slow_one(tree, slowed, tmp_path):
+    """Two steps of a bisection. The baseline's file stays as it is."""
+    before = slowed.base.read_bytes()
+    options = ["--baseline", slowed.base, "--accel=tcg", "-o", tmp_path]
+    assert re.match(r"\nVerdict: +ok\n", vmtest("-k", tree.path, *options).stdout)
+    cost = ["--", "./test_progs", "-a", "tailcall_cost"]
+    assert_only_direct_hops_got_slower(vmtest("-k", slowed.image, *options, *cost, status=1).stdout)
+    assert slowed.base.read_bytes() == before
 
 
 @pytest.mark.slow
