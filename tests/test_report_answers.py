@@ -104,6 +104,29 @@ def test_merge_chain_or_call(report, tmp_path):
     assert texts(page, "#merged .answer") == ["Merging is faster on k.", "It is a tie on k."]
 
 
+def test_counts_rank_kernels_and_ways_but_claim_nothing_about_speed(report, tmp_path):
+    def counts(more):
+        exact = {"spread": 0, "source": "insns", "unit": "insns"}
+        forms = (("20x1/chain", "", 99), ("20x1/merged", "", 9), ("20x1", "per_call", 7))
+        return [
+            cost(20 + more, **exact),
+            *(
+                figure("tailcall_dispatch", value, variant=f"10/{way}", metric="added", **exact)
+                for way, value in (("merged", 5), ("bpf2bpf", 50))
+            ),
+            *(figure("tailcall_cost_merged", n, variant=v, metric=m, **exact) for v, m, n in forms),
+        ]
+
+    path = write_records(tmp_path / "r", [*host_run("k0", *counts(0)), *host_run("k1", *counts(9))])
+    page = " ".join(report(path).inner_text("body").split())
+    terminal = " ".join(tailcost("show", "--summary", path).stdout.split())
+    for text in (page, terminal):
+        assert "the fewest is 20 insns on k0; the most is 29 insns on k1" in text
+        assert not re.search("slower|faster|slowest|fastest|cheap", text)
+    assert "The way with the fewest instructions is merging" in page
+    assert "These are counts, which do not tell how long each way takes." in page
+
+
 def test_the_terminal_gives_each_column_its_unit_and_source():
     lines = tailcost("show", "--summary", DATA / "format-1/6.12.jsonl").stdout.splitlines()
     at = next(number for number, line in enumerate(lines) if line.startswith("kernel"))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What can go wrong before a guest's command has an exit status."""
+"""The errors of vmtest.sh itself, and how it prints them."""
 
 import sys
 import textwrap
@@ -18,7 +18,7 @@ class NotOfferedError(VmtestError):
 
 
 def say(message: str) -> None:
-    """Progress and errors go to stderr: stdout belongs to the guest and the results."""
+    """Print progress or an error to stderr. stdout belongs to the guest and the results."""
     prefix = "vmtest: "
     print(
         prefix + textwrap.indent(message, " " * len(prefix)).lstrip(), file=sys.stderr, flush=True

@@ -10,12 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 PREFIX = "vmtest-"
-# Locked by the folder's maker. The kernel drops the lock however that process ends.
+# A file that the folder's owner keeps locked. The kernel drops the lock however that process ends.
 LOCK = ".tailcost-lock"
 
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
+    """Make a folder that is removed at the end of the block, or else by remove_abandoned()."""
     with tempfile.TemporaryDirectory(prefix=PREFIX, ignore_cleanup_errors=True) as name:
         unnamed = Path(name, f"{LOCK}.new")
         with unnamed.open("w") as lock:
@@ -25,6 +26,7 @@ def temporary_folder() -> Iterator[Path]:
 
 
 def remove_abandoned() -> None:
+    """Remove the temporary folders of this user's runs that were killed."""
     for path in Path(tempfile.gettempdir()).glob(f"{PREFIX}*"):
         # An error means that it is in use, has just gone, or is not one of these.
         with suppress(OSError):

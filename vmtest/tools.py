@@ -14,7 +14,7 @@ from vmtest.errors import VmtestError
 
 Command = Sequence[str | Path]
 
-# Only where the package's name is not the program's.
+# The Debian package of each program, where the two names differ.
 PACKAGES = {
     "apt-cache": "apt",
     "apt-get": "apt",
@@ -29,6 +29,7 @@ PACKAGES = {
 
 
 def require(name: str) -> Path:
+    """Find a program, or name the package that has it."""
     path = shutil.which(name)
     if not path:
         package = PACKAGES.get(name, name)
@@ -57,7 +58,7 @@ def spawn(
 def attempt(
     command: Command, *, stdin: str = "", cwd: Path | None = None, env: Mapping[str, str] = {}
 ) -> subprocess.CompletedProcess[str]:
-    """Run a program to its end, in the C locale since its messages may be parsed."""
+    """Run a program, whatever its exit status. The C locale keeps its messages parsable."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with spawn(
         command,
@@ -74,7 +75,7 @@ def attempt(
 def run(
     command: Command, *, stdin: str = "", cwd: Path | None = None, env: Mapping[str, str] = {}
 ) -> str:
-    """The output of a program that has to succeed."""
+    """Run a program and return its output. Raise an error if it fails."""
     done = attempt(command, stdin=stdin, cwd=cwd, env=env)
     if done.returncode:
         raise VmtestError(f"{command[0]} failed:\n{tail(done.stderr or done.stdout, 5)}")

@@ -23,13 +23,14 @@ def _subjects(*paths: Path) -> list[Subject]:
 
 
 def _with_sketches(*paths: Path) -> list[Subject]:
-    """For the commands that look at code."""
+    """Read results files, and assemble any *.s file as a sketch."""
     sketches = [p for p in paths if p.suffix.lower() == sketch.SUFFIX and not p.is_dir()]
     runs = results.read(path for path in paths if path not in sketches)
     return subject.group([*runs, *map(sketch.read, dict.fromkeys(sketches))])
 
 
 def _pairs(a: Path, b: Path) -> list[tuple[Subject, Subject]]:
+    """Read A and B, and pair their subjects for a diff or a comparison."""
     pairs = changes.pair_up(_with_sketches(a), _with_sketches(b))
     for pair in pairs:
         subject.tell_apart(pair)

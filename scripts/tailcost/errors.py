@@ -28,7 +28,10 @@ def warn(message: str) -> None:
 
 
 def status_of(command: Callable[[], int], complain: Callable[[str], None], on_error: int) -> int:
-    """Python itself would end a crash with status 1, which here is a verdict."""
+    """Run a command's main function, print any error, and return the exit status.
+
+    Python would end an uncaught exception with status 1, which our callers read as a regression.
+    """
     if sys.stdout is None:
         complain("standard output is closed. To discard it, use > /dev/null.")
         return on_error

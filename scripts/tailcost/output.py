@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Text for a terminal, a mail or a spreadsheet. Text from a results file stays text in each."""
+"""Prints text for a terminal, a mail or a spreadsheet.
+
+Text from a results file is escaped, so that it cannot drive a terminal or run as a formula.
+"""
 
 import csv
 import io
@@ -17,7 +20,7 @@ from tailcost.stats import Interval
 
 WIDTH = 72  # of a line in a mail
 OPTIONS = re.compile(r"--[\w-]+ \d+( --[\w-]+ \d+)*")
-GLUE = "\0"  # a space that is no place to wrap; printable() lets none through
+GLUE = "\0"  # stands for a space at which not to wrap; printable() escapes any in the text
 
 Cell = str | float | None
 
@@ -27,9 +30,9 @@ def line(text: str = "") -> None:
 
 
 def paragraph(text: str, indent: str = "") -> None:
-    """Wrapped for a mail. The indent is that of the lines after the first.
+    """Print text wrapped for a mail, with indent before each line but the first.
 
-    Options with their numbers stay on one line, to be pasted.
+    Options such as `--fuzz 1 --seed 7` stay on one line, so that they can be pasted.
     """
     lines = textwrap.wrap(
         OPTIONS.sub(lambda found: found[0].replace(" ", GLUE), printable(text)),
@@ -63,9 +66,9 @@ def _grid(headings: Sequence[str], rows: Sequence[Sequence[str]], gap: int) -> l
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]], indent: str = "") -> None:
-    """Plain and never wrapped, so that it survives pasting. ">name" aligns to the right.
+    """Print a plain table that survives pasting. A heading ">name" aligns to the right.
 
-    The columns move closer where that makes the table fit a mail.
+    Lines are never wrapped, but the columns move closer where that makes the table fit a mail.
     """
     cells = list(rows)
     lines = _grid(headings, cells, 2)
@@ -76,7 +79,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]], indent: str = 
 
 
 def _csv_cell(cell: Cell) -> str:
-    """A spreadsheet runs text that starts like a formula."""
+    """Format a cell. Text that a spreadsheet would run as a formula gets a leading quote."""
     if isinstance(cell, str):
         is_formula = cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{printable(cell)}" if is_formula else printable(cell)

@@ -15,7 +15,7 @@ VERSION = (ROOT / "VERSION").read_text().strip()
 
 @cache
 def binary(name: str) -> Path:
-    """A program that the Makefile builds. In a checkout it is brought up to date first."""
+    """Return the path of a file that the Makefile builds. In a checkout, build it first."""
     output = os.environ.get("TAILCOST_OUTPUT")
     path = ROOT / (output or "build") / name
     makefile = ROOT / "Makefile"

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Says which of some figures is the least, and only where their intervals bear that out."""
+"""Words figures for a reader, and ranks them where their intervals do not overlap."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,25 +17,30 @@ Named = Mapping[str, Figure]
 
 
 def mode(subject: Subject) -> str:
-    """From the JIT's bytes, whatever the label says. A direct jump is the same in every mode."""
+    """Name a kernel's retpoline mode, as in "with retpolines".
+
+    It is read from the JIT's jumps, whatever the label says. A direct jump is the same in every
+    mode, and so says nothing.
+    """
     jumps = {graph.jump for graph in subject.graphs.values()} | {f.jump for f in subject.figures}
     telling = sorted(jump for jump in jumps if jump and jump not in {"direct", "unknown"})
     return " and ".join(MODES.get(jump, f"with {jump} jumps") for jump in telling) or UNSEEN
 
 
 def _spread(figure: Figure) -> float:
-    """Rounded up, so that a narrow interval does not read as an exact figure."""
+    """Return the number after ±. It is rounded up, so that no interval reads as ±0.00."""
     if not figure.interval:
         return math.inf
     return math.ceil(max(abs(bound - figure.value) for bound in figure.interval) * 100) / 100
 
 
 def _is_lopsided(figure: Figure) -> bool:
-    """A ± would reach below zero, where the interval does not."""
+    """Whether a ± would reach below zero although the interval does not."""
     return bool(figure.interval and _spread(figure) > figure.value >= 0 and figure.interval[0] >= 0)
 
 
 def _as_shown(figure: Figure) -> Interval:
+    """Return the interval as brief() prints it."""
     if figure.interval and _is_lopsided(figure):
         return round(figure.interval[0], 2), round(figure.interval[1], 2)
     value = round(figure.value, 2)
@@ -43,7 +48,7 @@ def _as_shown(figure: Figure) -> Interval:
 
 
 def brief(figure: Figure) -> str:
-    """The value and how sure it is, for a cell of a table."""
+    """Format a value and its interval for a cell of a table."""
     if figure.is_count:
         return output.number(figure.value, exact=True)
     if figure.span:
@@ -56,7 +61,7 @@ def brief(figure: Figure) -> str:
 
 
 def quote(figure: Figure) -> str:
-    """For a sentence."""
+    """Format a figure for a sentence, with its unit and any caveat."""
     caveat = f" ({figure.caveat})" if figure.caveat else ""
     return f"{brief(figure)} {figure.row.unit}{caveat}"
 
@@ -66,7 +71,7 @@ def can_be_ranked(figure: Figure) -> bool:
 
 
 def overlap(a: Figure, b: Figure) -> bool:
-    """By what brief() shows, so that no sentence says more than a reader can check."""
+    """Whether two intervals overlap as printed, so that a reader can check every ranking."""
     (a_low, a_high), (b_low, b_high) = _as_shown(a), _as_shown(b)
     return a_low <= b_high and b_low <= a_high
 
@@ -76,18 +81,21 @@ def tied_with(leader: Figure, figures: Named) -> dict[str, Figure]:
 
 
 def listed(names: Sequence[str], most: int = MOST_NAMES) -> str:
+    """Join names as "a, b and c". Those past most are only counted."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def _extent(figures: Named) -> str:
+    """Give the range of some figures, as in "5.00 to 5.50 ns"."""
     ordered = sorted(figures.values(), key=lambda figure: figure.value)
     ends = (output.number(f.value, exact=f.is_count) for f in (ordered[0], ordered[-1]))
     return f"{' to '.join(dict.fromkeys(ends))} {ordered[0].row.unit}"
 
 
-def _place(figures: Named) -> str:
+def _rank(figures: Named) -> str:
+    """Describe one rank: a single kernel's figure, or a tie between several."""
     if len(figures) > 1:
         return f"{_extent(figures)}, a tie between {listed(list(figures))}"
     ((name, figure),) = figures.items()
@@ -95,19 +103,21 @@ def _place(figures: Named) -> str:
 
 
 def _ends(figures: Named) -> str:
+    """Name the kernels with the least and the most, or say that all are tied."""
     ordered = sorted(figures.values(), key=lambda figure: figure.value)
     least, most = (tied_with(leader, figures) for leader in (ordered[0], ordered[-1]))
     if overlap(ordered[0], ordered[-1]) and len(figures) in {len(least), len(most)}:
-        return _place(figures)
-    return f"the least is {_place(least)}; the most is {_place(most)}"
+        return _rank(figures)
+    lowest = "fewest" if ordered[0].is_count else "least"
+    return f"the {lowest} is {_rank(least)}; the most is {_rank(most)}"
 
 
 def of_kernels(figures: Named) -> str:
-    """The figures must have one CPU, one source and one mode."""
+    """Rank kernels by one figure, in a clause. All must share a CPU, a source and a mode."""
     if len(figures) == 1:
-        return _place(figures)
+        return _rank(figures)
     ranked = {name: figure for name, figure in figures.items() if can_be_ranked(figure)}
     clauses = [_ends(ranked)] if ranked else []
-    if rest := [_place({name: f}) for name, f in figures.items() if name not in ranked]:
+    if rest := [_rank({name: f}) for name, f in figures.items() if name not in ranked]:
         clauses.append(f"not ranked: {listed(rest)}")
     return "; ".join(clauses)

@@ -51,7 +51,7 @@ def _print_histogram(histogram: Histogram, run: Run) -> None:
 
 
 def remarks(run: Run) -> list[str]:
-    """What a reader of the figures has to know."""
+    """List what a reader must know to trust a run's figures."""
     found = [f"{note.test}: {note.text}" for note in run.all(Note)]
     found += [f"{skip.test}: skipped: {skip.reason}" for skip in run.all(Skip)]
     found += [f"the jump is unknown: {graph.reason}" for graph in run.graphs if graph.reason]
@@ -100,7 +100,10 @@ def as_csv(runs: Iterable[Run]) -> None:
 
 
 def as_benchstat(runs: Iterable[Run]) -> None:
-    """Go's benchmark format. benchstat keeps apart whatever differs in a "key: value" line."""
+    """Print every sample in Go's benchmark format.
+
+    benchstat keeps apart the samples that differ in a "key: value" line.
+    """
     config: dict[str, str] = {}
     for run in runs:
         for samples in run.all(Samples):

@@ -34,7 +34,7 @@ class Difference:
 
 @cache
 def _interval_rank(n: int) -> int:
-    """How many of n sorted samples lie outside the median's interval on each side, or -1."""
+    """Count the sorted samples outside the median's interval on each side; -1 if n is too few."""
     at_most = scipy.special.bdtr(np.arange(n), n, 0.5)
     return int(np.count_nonzero(at_most < ALPHA / 2)) - 1
 
@@ -44,11 +44,12 @@ def _students_t(freedom: float) -> float:
 
 
 def _at_least(interval: Interval, centre: float, resolution: float) -> Interval:
+    """Widen an interval to at least one step of the clock on each side of its centre."""
     return min(interval[0], centre - resolution), max(interval[1], centre + resolution)
 
 
 def of_loads(values: Values, resolution: float = 0) -> Estimate:
-    """The median, with an interval that assumes no distribution, as in helpers/stats.c."""
+    """Return the median, with an interval that assumes no distribution, as helpers/stats.c does."""
     ordered, rank = sorted(values), _interval_rank(len(values))
     median = statistics.median(ordered)
     if rank < 0:
@@ -57,14 +58,14 @@ def of_loads(values: Values, resolution: float = 0) -> Estimate:
 
 
 def of_runs(medians: Values, resolution: float = 0) -> Estimate:
-    """The mean of two or more runs, with Student's interval."""
+    """Return the mean of two or more runs' medians, with Student's interval."""
     mean, n = statistics.fmean(medians), len(medians)
     half = _students_t(n - 1) * statistics.stdev(medians) / math.sqrt(n)
     return Estimate(mean, _at_least((mean - half, mean + half), mean, resolution))
 
 
 def find_step(curve: Sequence[Estimate]) -> int | None:
-    """The point that a curve steps up to, as stats__find_step() in helpers/stats.c finds it."""
+    """Find the length at which a chain's cost steps up, as stats__find_step() does in C."""
 
     def slope(start: int, end: int) -> float:
         return (curve[end].value - curve[start].value) / (end - start)
@@ -87,9 +88,10 @@ def find_step(curve: Sequence[Estimate]) -> int | None:
 
 
 def paired(a: Values, b: Values) -> Difference:
-    """For sides that took turns in every sample: the median of their differences, by the sign test.
+    """Compare samples that were taken in pairs, by the sign test on their differences.
 
-    B is given as A and that median, so that drift which both saw does not show as a change.
+    B is given as A plus the median difference, so that drift which both saw does not show as a
+    change.
     """
     shifts = [new - old for old, new in zip(a, b, strict=True)]
     shift, base = of_loads(shifts), statistics.median(a)
@@ -99,7 +101,10 @@ def paired(a: Values, b: Values) -> Difference:
 
 
 def unpaired(a: Values, b: Values, resolution: float = 0) -> Difference:
-    """For two or more runs a side: Welch's test. Runs that agree exactly still have a step."""
+    """Compare two or more runs of each side, by Welch's test.
+
+    Runs that agree exactly are given a spread of half the clock's resolution.
+    """
     means = statistics.fmean(a), statistics.fmean(b)
     step = max(resolution, 1e-9 * max(map(abs, means)), 1e-12)
     spreads = [max(statistics.stdev(side), step / 2) for side in (a, b)]
@@ -114,7 +119,7 @@ def unpaired(a: Values, b: Values, resolution: float = 0) -> Difference:
 
 
 def significant(p_values: Values) -> list[bool]:
-    """Holm's method: the chance of any false alarm among the rows stays below ALPHA."""
+    """Say which p-values pass Holm's method, which keeps the chance of any false alarm at ALPHA."""
     passed = [False] * len(p_values)
     for rank, row in enumerate(np.argsort(p_values)):
         if p_values[row] > ALPHA / (len(p_values) - rank):

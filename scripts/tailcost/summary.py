@@ -23,8 +23,8 @@ chain of 4. ± covers the 95% interval. The caches are hot."""
 Rows = list[list[str]]
 
 
-class Place(NamedTuple):
-    """The figures of one table. Times share one only if they have one source and one CPU."""
+class TableKey(NamedTuple):
+    """What the figures of one table have in common. Times need one source and one CPU."""
 
     test: str
     prog_type: str
@@ -43,7 +43,7 @@ class Place(NamedTuple):
 
 
 def _rows(shown: Sequence[Figure]) -> Rows:
-    """One for each kind of hop that has a cost per call."""
+    """Make a row for each kind of hop that has a cost per call."""
     count_of = {f.fields.hop: f for f in shown if f.is_count}
     time_of = {(f.fields.hop, f.fields.metric): f for f in shown if not f.is_count}
     rows = []
@@ -55,18 +55,18 @@ def _rows(shown: Sequence[Figure]) -> Rows:
     return rows
 
 
-def _by_place(subject: Subject) -> Iterator[tuple[Place, list[Figure]]]:
-    """Counts stand beside the times of each source."""
-    times: dict[Place, list[Figure]] = defaultdict(list)
+def _by_table(subject: Subject) -> Iterator[tuple[TableKey, list[Figure]]]:
+    """Sort a subject's figures into tables. Each table of times also gets the counts."""
+    times: dict[TableKey, list[Figure]] = defaultdict(list)
     counts: dict[tuple[str, str], list[Figure]] = defaultdict(list)
     for figure in subject.figures:
         row, metric = figure.row, figure.fields.metric
         if figure.is_count and metric == PER_CALL:
             counts[row.test, row.prog_type].append(figure)
         elif row.unit == "ns" and metric in SUMMARIES:
-            times[Place(row.test, row.prog_type, row.source, figure.cpu)].append(figure)
+            times[TableKey(row.test, row.prog_type, row.source, figure.cpu)].append(figure)
     timed = {place[:2] for place in times}
-    times |= {Place(*where, "insns", ""): [] for where in counts if where not in timed}
+    times |= {TableKey(*where, "insns", ""): [] for where in counts if where not in timed}
     for place, own in times.items():
         shown = counts[place.test, place.prog_type] + own
         if any(figure.fields.metric == PER_CALL for figure in shown):
@@ -77,16 +77,17 @@ def _by_place(subject: Subject) -> Iterator[tuple[Place, list[Figure]]]:
 class Costs:
     """One table of tailcall_cost."""
 
-    place: Place
+    place: TableKey
     shown: dict[Subject, list[Figure]] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
-        return f"The cost of one tail call ({self.place.prog_type}; {self.place.origin})"
+        what = "The instructions" if self.place.source == "insns" else "The cost"
+        return f"{what} of one tail call ({self.place.prog_type}; {self.place.origin})"
 
     @property
     def rows(self) -> Rows:
-        """The release stands beside the first key, and the rest of the name beside the second."""
+        """A row for each kernel and key. To save width, a name is split over its two rows."""
         table = []
         for subject, shown in self.shown.items():
             kernel, rows = subject.facts.kernel, _rows(shown)
@@ -96,7 +97,10 @@ class Costs:
         return table
 
     def answers(self) -> list[str]:
-        """On a chain of 33. Kernels are ranked only if they are known to be set up alike."""
+        """Rank the kernels by their cost in a chain of 33, in a sentence for each key and set-up.
+
+        A kernel whose retpoline mode is unknown is ranked against no other.
+        """
         groups: dict[tuple[str, str, Subject | None], dict[str, Figure]] = defaultdict(dict)
         for subject, shown in self.shown.items():
             mode = ranking.mode(subject)
@@ -112,24 +116,20 @@ class Costs:
 
 
 def costs(subjects: Sequence[Subject]) -> list[Costs]:
-    found: dict[Place, Costs] = {}
+    """Return the tables of tailcall_cost: one for each program type, source and CPU."""
+    found: dict[TableKey, Costs] = {}
     for subject in subjects:
-        for place, shown in _by_place(subject):
+        for place, shown in _by_table(subject):
             if place.test == COST_TEST:
                 found.setdefault(place, Costs(place)).shown[subject] = shown
     return list(found.values())
 
 
-def tables(subjects: Sequence[Subject]) -> dict[str, Rows]:
-    """Of tailcall_cost, by title."""
-    return {each.title: each.rows for each in costs(subjects)}
-
-
 def _print_other_hops(subjects: Sequence[Subject]) -> bool:
-    """Those of every other test, whatever it is called."""
-    by_origin: dict[Place, dict[Subject, Rows]] = defaultdict(lambda: defaultdict(list))
+    """Print the cost per call from every test but tailcall_cost. False if there is none."""
+    by_origin: dict[TableKey, dict[Subject, Rows]] = defaultdict(lambda: defaultdict(list))
     for subject in subjects:
-        for place, shown in _by_place(subject):
+        for place, shown in _by_table(subject):
             if place.test != COST_TEST:
                 by_origin[place._replace(test="", prog_type="")][subject] += _rows(shown)
     for place, by_subject in by_origin.items():
@@ -142,7 +142,7 @@ def _print_other_hops(subjects: Sequence[Subject]) -> bool:
 
 
 def steps(subject: Subject) -> Iterator[str]:
-    """Two averages would hide a step in the curve."""
+    """Describe each step in a chain's cost curve, which per_call and per_call_4 would hide."""
     curves: dict[tuple[str, ...], dict[int | None, Figure]] = defaultdict(dict)
     for figure in subject.curves:
         case, row = figure.fields, figure.row
@@ -161,6 +161,7 @@ def steps(subject: Subject) -> Iterator[str]:
 
 
 def remarks(subject: Subject) -> list[str]:
+    """List what a reader must know to trust a subject's figures."""
     runs = subject.runs
     found = [note.text for run in runs for note in run.all(Note) if note.test == "replay"]
     if settings := unusual_settings(subject.facts):
@@ -173,7 +174,7 @@ def remarks(subject: Subject) -> list[str]:
 
 
 def _print_remarks(subjects: Sequence[Subject]) -> None:
-    """Each once, under the kernels that it holds for."""
+    """Print each remark once, under the kernels that it holds for."""
     said: dict[str, list[str]] = defaultdict(list)
     for subject in subjects:
         for text in remarks(subject):
@@ -191,7 +192,7 @@ def _print_remarks(subjects: Sequence[Subject]) -> None:
 
 
 def print_summary(subjects: Sequence[Subject]) -> bool:
-    """False if the runs hold no cost to show."""
+    """Print the tables, rankings and remarks. Return False if there was no cost to show."""
     shown = _print_other_hops(subjects)
     shown |= stages.print_stages(subjects)
     for each in costs(subjects):

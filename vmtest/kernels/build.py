@@ -29,28 +29,29 @@ MAKE_VARIABLES = (
     # later and win. -w, because the host tools turn every new warning into an error.
     "CC=gcc -std=gnu11 -fcf-protection=none",
     "HOSTCC=gcc -std=gnu11 -fcommon -w",
-    # These end up in results, which people mail around.
+    # The user and host end up in results files, which people mail around.
     "KBUILD_BUILD_USER=tailcost",
     "KBUILD_BUILD_HOST=tailcost",
 )
 
-# A file, the text in it that shows a tree has the quirk, and the make variables for it.
+# Workarounds for old trees: a file, the text in it that shows the need, and make variables to add.
 QUIRKS = (
     # Until 1d489151e9f9, objtool fails on the empty objects of binutils 2.36 and later.
-    # Such trees use it only to validate.
+    # Such trees use objtool only to validate stack frames, so it can be turned off.
     ("tools/objtool/elf.c", 'WARN("missing symbol table")', ("CONFIG_STACK_VALIDATION=",)),
 )
 
-# With exceptions.config. Only these files get debug information, and so BTF: they hold the
-# programs' context types and the kfuncs that are registered together with bpf_throw().
+# bpf_throw() needs BTF, and debug information for the whole kernel is slow to build. So only these
+# files get it: they hold the programs' context types, and the kfuncs registered with bpf_throw().
 BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o", "kernel/trace/bpf_trace.o")
 SMALL_BTF = ("DEBUG_CFLAGS=", f"CFLAGS_KERNEL=$(if $(filter {' '.join(BTF_FILES)},$@),-gdwarf-4)")
 
-# A build with these options keeps two more files beside its image.
+# --selftests sets these options. Such a build keeps the test module and the BTF beside its image.
 TESTS_CONFIG = {"CONFIG_TEST_BPF": "m", "CONFIG_DEBUG_INFO_BTF": "y"}
 TEST_MODULE, BTF = "test_bpf.ko", "vmlinux.btf"
 
-# What the caller's own kernel builds, or a make that runs us, may have set.
+# Environment variables that would change our build. The user's own kernel builds, or a make that
+# runs us, may have set them.
 FOREIGN_VARIABLES = re.compile(
     r"KBUILD_.*|KCONFIG_.*|K\w*FLAGS|MAKE.*|CROSS_COMPILE|LLVM.*|O|OUTPUT|V"
 )
@@ -63,16 +64,22 @@ class BuildError(VmtestError):
 
 
 def switches_retpolines_at_boot(source: Source) -> bool:
-    """Since 87c87ecd00c5 the JIT asks the CPU feature, and not the config option."""
+    """Whether a boot option can turn the JIT's retpolines off.
+
+    Since 87c87ecd00c5 the JIT tests the CPU feature, and before that the config option.
+    """
     return "X86_FEATURE_RETPOLINE" in source.read(JIT)
 
 
 def _can_have_exceptions(source: Source) -> bool:
+    """Whether the tree has bpf_throw(), and pahole is there to make the BTF that it needs."""
     return "bpf_jit_supports_exceptions" in source.read(JIT) and bool(shutil.which("pahole"))
 
 
 @dataclass(frozen=True)
 class Workspace:
+    """A build folder in the cache: a copy of the source, and the objects of the last build."""
+
     path: Path
     variables: tuple[str, ...] = MAKE_VARIABLES
 
@@ -92,7 +99,7 @@ class Workspace:
         return variables
 
     def check_out(self, source: Source, patches: Sequence[Patch]) -> list[str]:
-        """Returns a line for each hunk that needed fuzz."""
+        """Copy the source here and patch it. Return a line for each hunk that needed fuzz."""
         if re.search(r"[\s:]", str(self.path)):
             raise VmtestError(
                 f"Kbuild cannot work in {self.path}.\n"
@@ -111,7 +118,7 @@ class Workspace:
         run_make(self.tree, [f"O={self.objects}", *self._variables(), target], log, top=self.tree)
 
     def keep_for_selftests(self, entry: Path, log: Path) -> None:
-        """What the tree's tests need of a build, which the next build will overwrite."""
+        """Copy the test module and the BTF to the kernel's entry, before a build replaces them."""
         self.make("modules", log)
         module = next(self.objects.glob(f"lib/**/{TEST_MODULE}"))
         tools.run(["objcopy", "--strip-debug", module, entry / TEST_MODULE])
@@ -121,7 +128,11 @@ class Workspace:
     def configure(
         self, config: kconfig.Config, extra: kconfig.Config, version: object, log: Path
     ) -> None:
-        """Of all of the config, the extra options are those that Kconfig has to accept."""
+        """Write .config from tinyconfig and config, unless it is up to date.
+
+        extra is the part of config that the user asked for. It is an error if Kconfig drops any of
+        that.
+        """
         stamp, dot_config = self.path / "configured", self.objects / ".config"
         key = cache.digest(config, version)
         current = stamp.exists() and stamp.read_text() == key and dot_config.exists()
@@ -130,7 +141,7 @@ class Workspace:
             return
         stamp.unlink(missing_ok=True)
         self.make("tinyconfig", log)
-        # Ours go last, since the last one named wins a choice.
+        # Our options go last, since in a Kconfig choice the last one named wins.
         tiny = {k: v for k, v in kconfig.load(dot_config).items() if k not in config}
         dot_config.write_text(kconfig.render(tiny | config))
         self.make("olddefconfig", log)
@@ -146,12 +157,16 @@ class Workspace:
 def open_workspace(
     source: Source, extra: kconfig.Config, variables: tuple[str, ...] = MAKE_VARIABLES
 ) -> Iterator[Workspace]:
+    """Lock the build folder of this source and config, and make it if it is new."""
     with cache.workspace("builds", cache.digest(source.path, extra)) as path:
         yield Workspace(path, variables)
 
 
 def run_make(folder: Path, arguments: Sequence[str], log: Path, *, top: Path) -> None:
-    """A failure gives the first error, with its path from the top of the tree."""
+    """Run make with its output in a log. If it fails, raise BuildError with the first error.
+
+    The paths in that error are relative to top.
+    """
     jobs = len(os.sched_getaffinity(0))
     env = {k: v for k, v in os.environ.items() if not FOREIGN_VARIABLES.fullmatch(k)}
     with (
@@ -186,7 +201,7 @@ def _wait_with_progress(make: subprocess.Popen[bytes], log: Path) -> None:
 
 
 def _origin(source: Source, patches: Sequence[Patch]) -> str:
-    """With a digest, so that the results of two patches never look alike."""
+    """Describe a build. A digest of the patches keeps the results of two series apart."""
     if not patches:
         return f"built from {source.origin}"
     count = "1 patch" if len(patches) == 1 else f"{len(patches)} patches"
@@ -194,7 +209,11 @@ def _origin(source: Source, patches: Sequence[Patch]) -> str:
 
 
 def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) -> Kernel:
-    """A kernel and its patched twin share one workspace, so they are built alike."""
+    """Build a kernel, or take it from the cache.
+
+    The kernels with and without the patches share one workspace, so they are built alike and the
+    second build is incremental.
+    """
     for tool in NEEDED:
         tools.require(tool)
     if extra.get("CONFIG_DEBUG_INFO_BTF") == "y":

@@ -18,7 +18,7 @@ from vmtest.errors import VmtestError, say
 SECTIONS = ("kernels", "sources", "builds", "selftests", "boots", "apt")
 DAY = 24 * 3600
 
-# In each folder that is made here. For an entry, it holds the checksums of the files beside it.
+# A file that marks a folder as ours. In an entry, it holds the checksums of the other files.
 MARKER = ".tailcost"
 ENDS_IN_DIGEST = re.compile(r"\b[0-9a-f]{12}$")
 LEFTOVER = re.compile(r"\.(.+?)\.(?:partial|\d+\.pruned)")
@@ -58,12 +58,15 @@ def _lock(name: str, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 def _is_ours(path: Path) -> bool:
-    """TAILCOST_CACHE may name a folder that has a kernels/ or a builds/ of the user's own."""
+    """Whether vmtest.sh made this folder, and so may replace or remove it.
+
+    TAILCOST_CACHE may name a folder that has a kernels/ or a builds/ of the user's own.
+    """
     if path.is_symlink() or not path.is_dir() or LEFTOVER.fullmatch(path.name):
         return False
     if (path / MARKER).exists():
         return True
-    # Earlier versions wrote no marker.
+    # A cache from the release of results format 1 has no markers, but it has our lock files.
     return _lock_file(f"{path.parent.name}-{path.name}").exists() and bool(
         ENDS_IN_DIGEST.search(path.name) or (path / "origin").is_file()
     )
@@ -74,12 +77,12 @@ def _folders() -> list[Path]:
 
 
 def _remove(path: Path) -> None:
-    """Renamed first, so that an interruption leaves no entry half removed."""
+    """Remove an entry. It is renamed first, so that an interruption leaves no half of it."""
     shutil.rmtree(path.rename(path.with_name(f".{path.name}.{os.getpid()}.pruned")))
 
 
 def _remove_leftovers() -> None:
-    """What a killed run was filling or removing. A live run holds the entry's lock."""
+    """Remove the folders that a killed run was filling or removing. A live run holds their lock."""
     for path in _folders():
         if leftover := LEFTOVER.fullmatch(path.name):
             lock = _lock_file(f"{path.parent.name}-{leftover[1]}")
@@ -89,14 +92,14 @@ def _remove_leftovers() -> None:
 
 
 def hold() -> None:
-    """Keep prune() away for as long as this process lives."""
+    """Stop other runs from pruning the cache while this process lives, and remove leftovers."""
     _until_exit.enter_context(_lock("prune", fcntl.LOCK_SH))
     _remove_leftovers()
 
 
 @contextmanager
 def workspace(section: str, name: str) -> Iterator[Path]:
-    """A folder that is changed in place, by one run at a time."""
+    """Lock a folder that is changed in place, so that one run at a time uses it."""
     path = root() / section / name
     with _lock(f"{section}-{name}"):
         path.mkdir(parents=True, exist_ok=True)
@@ -126,9 +129,10 @@ def entry(
     fill: Callable[[Path], object],
     check: Callable[[Path], object] = lambda _path: None,
 ) -> Path:
-    """A folder that never changes. It is filled aside and renamed, so it is whole or absent.
+    """Return a cached folder, and call fill() to make it if it is missing or damaged.
 
-    It is filled again if one of its files has changed, or if check() raises an error.
+    It is filled under another name and then renamed, so it is whole or absent. It is damaged if one
+    of its files has changed, or if check() raises an error.
     """
     path = root() / section / name
     aside = path.with_name(f".{name}.partial")
@@ -155,7 +159,7 @@ def entry(
 
 
 def find(section: str, name: str) -> Path | None:
-    """What entry() has made, if it is there and undamaged."""
+    """Return a folder that entry() made, or None if it is missing or damaged."""
     path = root() / section / name
     if not _is_ours(path) or not _is_intact(path, lambda _path: None):
         return None
@@ -179,6 +183,7 @@ def print_entries() -> None:
 
 
 def prune(days: float) -> None:
+    """Remove the entries that have been unused for so many days."""
     with _lock("prune"):
         for path in _entries():
             if _idle_days(path) >= days:

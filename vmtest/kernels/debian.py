@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Kernels and sources from Debian. apt fetches and verifies them, with a state of its own."""
+"""Fetches kernels and sources from Debian.
+
+apt downloads and verifies them. It keeps its state in our cache, so it needs no root.
+"""
 
 import os
 import re
@@ -19,7 +22,7 @@ from vmtest.kernels.version import Version
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 INDEX_LIFETIME = 6 * 3600
 
-# The oldest and newest series that a suite may carry, in the order of asking.
+# The oldest and newest series that a suite may carry. The suites are searched in this order.
 SUITES = {
     "bullseye": ((5, 10), (5, 10)),
     "bookworm": ((6, 1), (6, 1)),
@@ -51,6 +54,7 @@ class Offer:
 
 
 def mirror() -> str:
+    """Return the address of Debian's archive, from the environment or from apt's sources."""
     if setting := os.environ.get("TAILCOST_DEBIAN_MIRROR"):
         return setting
     if shutil.which("apt-get"):
@@ -69,6 +73,7 @@ def mirror() -> str:
 
 
 def _configure(state: Path, suite: str, uri: str) -> None:
+    """Write an apt configuration that knows only one suite, and keeps all its files in state."""
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "empty").mkdir(exist_ok=True)
     (state / "status").touch()
@@ -99,7 +104,7 @@ def _configure(state: Path, suite: str, uri: str) -> None:
 
 @contextmanager
 def _apt(suite: str) -> Iterator[list[str | Path]]:
-    """The options that point apt at one suite, whose index is fresh."""
+    """Yield the options that point apt at one suite, after updating that suite's index if old."""
     uri = mirror()
     if not KEYRING.exists():
         raise NotOfferedError(
@@ -120,7 +125,7 @@ def _apt(suite: str) -> Iterator[list[str | Path]]:
 
 
 def offers(suite: str, pattern: re.Pattern[str]) -> list[Offer]:
-    """Newest first."""
+    """List the packages of a suite that match IMAGE or SOURCE, the newest first."""
     with _apt(suite) as options:
         known = set(tools.run(["apt-cache", *options, "pkgnames", "linux-"]).split())
         names = {name: match[1] for name in sorted(known) if (match := pattern.fullmatch(name))}
@@ -137,6 +142,7 @@ def offers(suite: str, pattern: re.Pattern[str]) -> list[Offer]:
 
 
 def find(wanted: Version, pattern: re.Pattern[str]) -> Offer:
+    """Return the newest offer of a version or series, from the first suite that has one."""
     nearest = ""
     for suite, (oldest, newest) in SUITES.items():
         if not oldest <= wanted.series <= newest:

@@ -34,7 +34,7 @@ def base() -> Config:
 
 
 def from_arguments(arguments: Iterable[str]) -> Config:
-    """Each is CONFIG_NAME=VALUE, a file, or the name of one of the project's fragments."""
+    """Merge the --config arguments: CONFIG_NAME=VALUE, a file, or one of our fragments by name."""
     config: Config = {}
     for argument in arguments:
         ours = FRAGMENTS / f"{argument}.config"
@@ -53,5 +53,5 @@ def render(config: Config) -> str:
 
 
 def unmet(wanted: Config, actual: Config) -> list[str]:
-    """The options that Kconfig dropped, for want of a dependency or of such a name."""
+    """List the options that Kconfig dropped, because of a missing dependency or a wrong name."""
     return [f"{name}={value}" for name, value in wanted.items() if actual.get(name, "n") != value]

@@ -32,6 +32,8 @@ class Selftests:
 
 @dataclass(frozen=True)
 class Kernel:
+    """A bzImage, with the modules and tests that belong to it."""
+
     image: Path
     origin: str
     modules: tuple[Path, ...] = ()
@@ -53,7 +55,7 @@ class Kernel:
 
 
 def read_release(image: Path, name: str | None = None) -> str:
-    """What uname -r will say, from a bzImage's header."""
+    """Read what uname -r will say from a bzImage's header. Errors call the file by name."""
     name = name or str(image)
     with image.open("rb") as file:
         head = file.read(0x10000).ljust(SETUP_HEADER.size, b"\0")
@@ -67,11 +69,12 @@ def read_release(image: Path, name: str | None = None) -> str:
 
 
 def check_entry(folder: Path) -> None:
+    """Raise an error unless a cache entry holds a whole kernel image."""
     read_release(folder / "vmlinuz")
 
 
 def _regular_files(root: Path) -> list[Path]:
-    """Without following links, which in a package could lead anywhere."""
+    """List the files below root. Links are left out, since a package's could lead anywhere."""
     paths = (Path(folder, name) for folder, _, names in os.walk(root) for name in names)
     return sorted(path for path in paths if not path.is_symlink())
 
@@ -79,7 +82,7 @@ def _regular_files(root: Path) -> list[Path]:
 def unpack_debs(debs: Iterable[Path], entry: Path, origin: str) -> None:
     """Fill a cache entry with the image and the few modules that a guest loads."""
     with tempfile.TemporaryDirectory(dir=entry) as scratch:
-        # Each in a folder of its own, so that one cannot write through another's links.
+        # Each package gets its own folder, so that one cannot write through another's links.
         for number, deb in enumerate(debs):
             tools.run(["dpkg-deb", "--extract", deb.absolute(), Path(scratch, str(number))])
         files = _regular_files(Path(scratch))

@@ -7,7 +7,7 @@ from pathlib import Path
 from tailcost.files import write_atomically
 from vmtest import tools
 
-# The bulk of what a build in place leaves. `make mrproper` in the copy removes the rest.
+# Most of what a build inside the tree leaves behind. `make mrproper` in the copy removes the rest.
 NOT_COPIED = (".git", "*.o", "*.a", "*.ko", ".*.cmd", "/vmlinux*", "/.tmp_*")
 SIGNS_OF_A_BUILD = (
     ".config",
@@ -18,7 +18,7 @@ SIGNS_OF_A_BUILD = (
 
 RSYNC = (
     *("rsync", "--links", "--executability", "--chmod=u+w"),
-    # By content and without times: a file that goes back to an older text must look new.
+    # Compare contents and copy no times: make must rebuild a file that went back to an older text.
     "--checksum",
     *(f"--exclude={pattern}" for pattern in NOT_COPIED),
 )
@@ -27,14 +27,14 @@ States = dict[str, str]
 
 
 def states(tree: Path) -> States:
-    """For each file, a text that any write changes. Unlike mtime, ctime cannot be set back."""
+    """Map each file to its inode, size and ctime. Any write changes ctime, and none can set it."""
     files = ["-name", ".git", "-prune", "-o", "!", "-type", "d"]
     fields = tools.run(["find", tree, *files, "-printf", r"%P\0%i %s %C@\0"]).split("\0")
     return dict(sorted(zip(fields[:-1:2], fields[1::2], strict=True)))
 
 
 def _edited(before: list[States], now: list[States]) -> set[str] | None:
-    """The files that were written on either side. None if copying those would not be enough."""
+    """Name the files that changed in the tree or its copy, or return None if any came or went."""
     if [side.keys() for side in before] != [side.keys() for side in now]:
         return None
     sides = zip(before, now, strict=True)
@@ -43,7 +43,11 @@ def _edited(before: list[States], now: list[States]) -> set[str] | None:
 
 
 def update(tree: Path, copy: Path) -> None:
-    """A record beside the copy holds the states of both sides after the last update."""
+    """Make copy equal to tree, less what a build left there.
+
+    A file beside the copy records states() of both after each update, so that the next one copies
+    only what has changed.
+    """
     copy.mkdir(exist_ok=True)
     record = copy.with_name(f"{copy.name}.states")
     before = json.loads(record.read_text()) if record.exists() else []

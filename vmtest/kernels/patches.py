@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Patches as they arrive: a diff, files from git format-patch, or a series in an mbox."""
+"""Reads patches as people have them: a diff, files from git format-patch, or an mbox."""
 
 import email
 import email.policy
@@ -37,7 +37,7 @@ class Patch:
 
     @property
     def position(self) -> tuple[int, int] | None:
-        """(2, 3) for [PATCH 2/3]."""
+        """The patch's place in its series: (2, 3) for [PATCH 2/3]."""
         match = POSITION.search(self.title)
         return (int(match[1]), int(match[2])) if match and not self.is_reply else None
 
@@ -46,7 +46,10 @@ class Patch:
         return self.position is not None and self.position[0] == 0
 
     def apply(self, tree: Path) -> list[str]:
-        """Returns a line for each hunk that needed fuzz, and so may have landed on other code."""
+        """Apply the patch to a tree, whole or not at all.
+
+        Return a line for each hunk that needed fuzz, since it may have landed on other code.
+        """
         patch: tools.Command = [
             "patch",
             "-d",
@@ -82,6 +85,7 @@ def _fuzzy_hunks(output: str) -> list[str]:
 
 
 def _failures(output: str) -> str:
+    """Pick the hunks and files that failed from the output of patch(1)."""
     file, found = "", []
     for line in output.splitlines():
         if line.startswith("checking file "):
@@ -98,7 +102,7 @@ def _failures(output: str) -> str:
 
 
 def _diff_in(data: bytes) -> str:
-    """Without the commit message, which may quote another diff, or a mailer's line ends."""
+    """Cut the diff out of a mail or file, without the commit message, which may quote another."""
     text = data.decode("utf-8-sig", "surrogateescape").replace("\r\n", "\n")
     diffstat = DIFFSTAT_END.search(text)
     start = DIFF_START.search(text, diffstat.end() if diffstat else 0) or DIFF_START.search(text)
@@ -115,7 +119,7 @@ def _mail_text(mail: EmailMessage) -> bytes:
 
 
 def _from_mails(path: Path, messages: Iterable[bytes]) -> list[Patch]:
-    """A thread as saved from a list holds a cover letter and replies, in the order of arrival."""
+    """Sort the patches of a saved thread into their order, and leave out the replies."""
     mails = [email.message_from_bytes(m, policy=email.policy.default) for m in messages]
     found = [Patch(str(mail["Subject"] or path.name), _diff_in(_mail_text(mail))) for mail in mails]
     found = [patch for patch in dict.fromkeys(found) if patch.diff or patch.is_cover_letter]
@@ -137,7 +141,7 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _read_file(path: Path) -> list[Patch]:
-    """With any cover letter."""
+    """Read the patches in one file, and the cover letter if it has one."""
     data = _read_bytes(path).removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").lstrip(b"\n")
     if MBOX_SEPARATOR.match(data) or MAIL_START.match(data):
         return _from_mails(path, filter(None, MBOX_SEPARATOR.split(data)))
@@ -145,7 +149,7 @@ def _read_file(path: Path) -> list[Patch]:
 
 
 def _refuse_gaps(name: object, series: Sequence[Patch], *, whole: bool) -> None:
-    """Unless a series has to be whole, it may start late or end early."""
+    """Refuse a series that lacks a patch. Unless whole is set, it may start late or end early."""
     positions = [patch.position for patch in series if patch.position]
     for total in dict.fromkeys(total for _, total in positions):
         numbers = [number for number, of in positions if of == total]
@@ -165,7 +169,7 @@ def _refuse_gaps(name: object, series: Sequence[Patch], *, whole: bool) -> None:
 
 
 def read(paths: Sequence[Path]) -> list[Patch]:
-    """In order. A folder stands for its *.patch files, as git format-patch -o writes them."""
+    """Read the --patch arguments, in order. A folder stands for the *.patch files in it."""
     series = []
     for path in paths:
         files = sorted(path.glob("*.patch")) if path.is_dir() else [path]

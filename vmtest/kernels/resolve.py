@@ -44,13 +44,16 @@ def _kernel_org_source(wanted: Version, entry: Path) -> None:
 
 
 def _require_version(wanted: Version, got: Version | None, origin: str) -> None:
-    """Ubuntu's releases spell an -rc their own way, so the numbers alone are compared."""
+    """Refuse a download of another version. An -rc is ignored, since Ubuntu spells it otherwise."""
     if not got or got.series != wanted.series or wanted.patch not in {None, got.patch}:
         raise VmtestError(f"{origin} holds {got or 'an unknown version'}, not {wanted}.")
 
 
 def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) -> Path:
-    """The answer is kept under the name that was asked for, so a warm run asks no site."""
+    """Return the cache entry for a version, filled from the first site that has it.
+
+    The entry has the name that was asked for, such as v6.12, so later runs ask no site.
+    """
 
     def fill(entry: Path) -> None:
         reasons = []
@@ -69,6 +72,7 @@ def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) ->
 
 
 def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
+    """Find a prebuilt kernel of this version, or else its source."""
     if wanted.series < OLDEST:
         raise VmtestError(f"{wanted} is too old: the suite needs Linux 4.19 or later.")
     reasons = []
@@ -90,6 +94,7 @@ def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
 
 
 def _by_file(path: Path) -> Kernel | Source:
+    """Open a bzImage, a kernel or source .deb, or a source tarball."""
     with path.open("rb") as file:
         is_deb = file.read(len(DEB_MAGIC)) == DEB_MAGIC
     is_tarball = any(suffix in TARBALL_SUFFIXES for suffix in path.suffixes[-2:])
@@ -111,11 +116,12 @@ def _by_file(path: Path) -> Kernel | Source:
 
 
 def _expand_home(text: str) -> Path:
-    """As in a shell, ~name stays as it is if there is no such user. Path.expanduser() raises."""
+    """Expand ~ as a shell does, which keeps an unknown ~name. Path.expanduser() would raise."""
     return Path(os.path.expanduser(text))  # noqa: PTH111
 
 
 def _by_path(spec: str) -> Kernel | Source:
+    """Open a file, a source tree, or TREE@REV."""
     path = _expand_home(spec)
     if path.is_file():
         return _by_file(path)
@@ -135,10 +141,11 @@ def _by_path(spec: str) -> Kernel | Source:
 
 
 def resolve(spec: str, *, from_source: bool = False) -> Kernel | Source:
+    """Return what one -k argument names. With from_source, only a source tree will do."""
     from_source |= spec.lower().startswith("build:")
     name = spec[len("build:") :] if spec.lower().startswith("build:") else spec
     version = Version.parse(name)
-    # linux-6.12 is the folder if there is one, and v6.12 the version even if there is.
+    # "linux-6.12" means the folder of that name if there is one. "v6.12" always means the version.
     if version and not (name.lower().startswith("linux-") and Path(name).exists()):
         return _by_version(version, from_source=from_source)
     found = _by_path(name)
@@ -148,7 +155,7 @@ def resolve(spec: str, *, from_source: bool = False) -> Kernel | Source:
 
 
 def _newest(offers: list[debian.Offer]) -> dict[tuple[int, int], debian.Offer]:
-    """Of each series, the one that -k would take."""
+    """Keep the newest offer of each series, which is the one that -k takes."""
     return {offer.version.series: offer for offer in reversed(offers)}
 
 

@@ -18,18 +18,18 @@ SELFTESTS = "tools/testing/selftests/bpf"
 TEST = "prog_tests/tailcalls.c"
 NEEDED = ("clang", "objcopy", "openssl", "pahole", "rsync")
 
-# What the selftests' Makefile reads, and the bulk in there that it does not.
+# The parts of the tree that the selftests' Makefile reads, and large folders in them that it skips.
 PARTS = ("Kbuild", "Makefile", "tools", "scripts", "include", "kernel/bpf", "arch/x86")
 NOT_COPIED = ("/tools/perf", "/include/dt-bindings", "/include/drm", "/include/sound")
-# What a build in place leaves there, made from the code as it was before the patches.
+# Files left by a build inside the user's tree. They were made from the code without the patches.
 GENERATED = ("*.skel.h", "*.d", f"/{SELFTESTS}/tools", f"/{SELFTESTS}/test_progs", "tests.h")
 
-# A program is named by its skeleton or by its object file, which was NAME.o before 6.1.
+# How a test names a BPF program: by its skeleton or its object file, which was NAME.o before 6.1.
 PROGRAM = re.compile(r'"(\w+)\.(?:skel\.h|bpf\.o|o)"')
 RUNNERS_PROGRAM = "btf_data"  # the runner takes its own BTF from this one
 
 MAKE_VARIABLES = (
-    # Other tests' skeletons, modules and helper programs. Some need a newer clang.
+    # Leave out other tests' skeletons, modules and helper programs. Some need a newer clang.
     "LSKELS=",
     "LSKELS_EXTRA=",
     "LSKELS_SIGNED=",
@@ -47,12 +47,13 @@ MAKE_VARIABLES = (
 
 
 def _copy_parts(tree: Path, copy: Path) -> None:
+    """Copy the parts of a kernel tree that the BPF selftests need to build."""
     excluded = [f"--exclude={pattern}" for pattern in (*NOT_COPIED, *GENERATED)]
     tools.run(["rsync", "--archive", "--relative", *excluded, *PARTS, copy], cwd=tree)
 
 
 def _remove_other_tests(folder: Path) -> None:
-    """The Makefile builds every file in these two folders, which would take many minutes."""
+    """Delete all but the tail call tests. The Makefile builds every one, which takes minutes."""
     programs = {RUNNERS_PROGRAM, *PROGRAM.findall((folder / TEST).read_text(errors="replace"))}
     for path in (*folder.glob("prog_tests/*.c"), *folder.glob("progs/*.c")):
         is_needed = path.parent.name == "progs" and path.stem in programs
@@ -63,7 +64,10 @@ def _remove_other_tests(folder: Path) -> None:
 def _build_runner(
     source: Source, extra: kconfig.Config, patches: Sequence[Patch], kernel: Kernel
 ) -> Path:
-    """Always from nothing, so that no object of another tree's tests can get into it."""
+    """Build upstream's test_progs, and return the cache entry that holds it.
+
+    The build always starts from nothing, so that no object of another tree's tests can get into it.
+    """
     built = kernel.image.parent
     compiler = tools.run(["clang", "--version"])
     name = f"{built.name}-{cache.digest(MAKE_VARIABLES, compiler)}"
@@ -96,7 +100,10 @@ def _stem(path: Path) -> str:
 def build_with_selftests(
     source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()
 ) -> Kernel:
-    """The kernel is good without the runner, so a runner that does not build is no error."""
+    """Build a kernel and its tree's tail call tests.
+
+    If only the tests fail to build, the kernel is still returned, with the reason.
+    """
     if not source.read(f"{SELFTESTS}/{TEST}"):
         raise VmtestError(f"--selftests needs {SELFTESTS}/{TEST}, which {source.origin} lacks.")
     for tool in NEEDED:

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Ubuntu's mainline builds and kernel.org's tarballs, checked against the sites' SHA-256 lists."""
+"""Finds and downloads Ubuntu's mainline builds and kernel.org's tarballs.
+
+Each download is checked against the site's list of SHA-256 sums.
+"""
 
 import http.client
 import os
@@ -40,7 +43,7 @@ class Download:
 
 
 def _page(url: str) -> str:
-    """Empty if there is no such page."""
+    """Fetch a web page, or return an empty string if there is no such page."""
     try:
         with urllib.request.urlopen(url, timeout=TIMEOUT) as body:
             return str(body.read(), errors="replace")
@@ -51,7 +54,7 @@ def _page(url: str) -> str:
 
 
 def _checksums(url: str) -> dict[str, str]:
-    """A name holds no slash, so a download cannot be steered out of its folder."""
+    """Read a list of SHA-256 sums. A name with a slash is ignored: it could leave our folder."""
     lines = re.findall(r"^([0-9a-f]{64}) [ *](\w[^/\s]*)\s*$", _page(url), re.MULTILINE)
     return {name: checksum for checksum, name in lines}
 
@@ -61,11 +64,12 @@ def _site(setting: str, default: str) -> str:
 
 
 def _stamp(deb: Download) -> str:
-    """The package's version, as in 5.16.0-051600.202201092355."""
+    """Return a package's version, as in 5.16.0-051600.202201092355."""
     return deb.name.split("_")[-2]
 
 
 def _mainline_build(site: str, version: Version) -> list[Download]:
+    """List the image and module packages of one of Ubuntu's builds, if it has that version."""
     for folder in (f"{site}/v{version.tag}/amd64", f"{site}/v{version.tag}"):
         debs = [
             Download(folder, name, checksum, version)

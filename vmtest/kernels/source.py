@@ -16,24 +16,26 @@ OLDEST = (4, 19)
 
 
 class Source(ABC):
+    """A kernel source tree: a folder, or a commit in a git repository."""
+
     def __init__(self, path: Path, origin: str) -> None:
         self.path = path.resolve()
         self.origin = origin
 
     @abstractmethod
     def read(self, name: str) -> str:
-        """The text of one file, or nothing if the tree has no such file."""
+        """Return the text of one file, or an empty string if the tree has no such file."""
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Changes when the source does."""
+        """Return a text that changes whenever the source does."""
 
     @abstractmethod
     def copy_to(self, copy: Path) -> None:
-        """Make a folder equal to the source. Unchanged files keep their age, for make."""
+        """Make a folder equal to the source. Unchanged files keep their mtime, for make."""
 
     def version(self) -> Version:
-        """Also refuses what is not a kernel tree that can be built here."""
+        """Read the version from the Makefile. Refuse what is no kernel tree, or is too old."""
         fields = dict(re.findall(r"^(\w+) *= *(\S*)", self.read("Makefile")[:1000], re.MULTILINE))
         text = "{}.{}.{}{}".format(
             *(
@@ -97,7 +99,7 @@ class Commit(Source):
 
     def copy_to(self, copy: Path) -> None:
         index = copy.with_name("index")
-        index.with_suffix(".lock").unlink(missing_ok=True)  # we hold the workspace
+        index.with_suffix(".lock").unlink(missing_ok=True)  # stale: the workspace is locked
         env = {
             "GIT_DIR": self._git("rev-parse", "--absolute-git-dir"),
             "GIT_WORK_TREE": str(copy),
@@ -115,7 +117,7 @@ class Commit(Source):
 
 
 def describe_folder(path: Path) -> str:
-    """A tree's name, and its commit if it has one."""
+    """Return a tree's name, with its commit if it is a git repository."""
     name = path.resolve().name
     if not (path / ".git").exists():
         return name
@@ -128,7 +130,10 @@ def describe_folder(path: Path) -> str:
 
 
 def unpack_tarball(tarball: Path, entry: Path, origin: str) -> None:
-    """Fill a cache entry. GNU tar refuses ".." and never writes through an archive's links."""
+    """Unpack a source tarball into a cache entry.
+
+    GNU tar refuses ".." and never writes through an archive's links, so nothing lands outside it.
+    """
     say(f"unpacking {tarball.name}")
     scratch = entry / "unpacked"
     scratch.mkdir()
@@ -154,7 +159,7 @@ def unpack_tarball(tarball: Path, entry: Path, origin: str) -> None:
 
 
 def unpack_source_deb(deb: Path, entry: Path, origin: str) -> None:
-    """Debian's linux-source packages hold a tarball."""
+    """Unpack the tarball inside one of Debian's linux-source packages into a cache entry."""
     scratch = entry / "package"
     tools.run(["dpkg-deb", "--extract", deb.absolute(), scratch])
     tarball = next(scratch.glob("usr/src/linux-source-*.tar.*"), None)

@@ -28,7 +28,10 @@ class Version:
 
     @classmethod
     def of_release(cls, text: str) -> Self | None:
-        """The release that a tag, a file name or a package version starts with: v5.10 is 5.10.0."""
+        """Parse the release that a tag, file name or package version starts with.
+
+        It is never a series: here v5.10 is 5.10.0.
+        """
         match = PATTERN.match(text)
         if not match:
             return None
@@ -46,6 +49,7 @@ class Version:
 
     @property
     def order(self) -> tuple[int, int, int, bool, int]:
+        """A sort key, in which an -rc comes before its release."""
         return self.major, self.minor, self.patch or 0, self.rc is None, self.rc or 0
 
     @property
@@ -55,6 +59,7 @@ class Version:
         return f"{self.major}.{self.minor}{patch}" + ("" if self.rc is None else f"-rc{self.rc}")
 
     def accepts(self, release: "Version") -> bool:
+        """Whether a release is this version, or belongs to this series."""
         return release.series == self.series if self.patch is None else release == self
 
     def __str__(self) -> str:

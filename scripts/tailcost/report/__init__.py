@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""One HTML page that holds its plots, and Plotly itself, so that it opens offline."""
+"""Writes the report: one HTML page that holds its plots and Plotly, so that it opens offline."""
 
 import re
 from collections.abc import Sequence
@@ -31,11 +31,11 @@ from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 
 SIGNATURE = rb"\W*<!DOCTYPE html>.*<title>The cost of BPF tail calls</title>"  # of page.html
-MOST_ADVICE = 2  # kernels whose answer on the alternatives stands at the top
+MOST_ADVICE = 2  # with more kernels than this, the top of the page leaves out merge-or-chain
 
 
-class _Settled(Subject):
-    """A subject that gains no more runs, so that its figures are worked out once."""
+class _CachedSubject(Subject):
+    """A subject that computes its figures only once. Its runs must not change any more."""
 
     @cached_property
     def figures(self) -> list[Figure]:
@@ -51,11 +51,14 @@ def _in_version_order(subject: Subject) -> list[str]:
 
 
 def _as_text(value: object) -> object:
+    """Escape the control characters in every string that the template prints."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
-    subjects = [_Settled(each.name, each.runs) for each in sorted(subjects, key=_in_version_order)]
+    subjects = [
+        _CachedSubject(each.name, each.runs) for each in sorted(subjects, key=_in_version_order)
+    ]
     known = {COST_TEST, alternatives.TEST, OBJECT_TEST, *experiments.TESTS, *hops.tests(subjects)}
     ways = alternatives.section(subjects)
     advice = [panel for panel in ways.panels if panel.answer]

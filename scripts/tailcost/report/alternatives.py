@@ -19,7 +19,7 @@ WAYS = {
     "tail_static": "tail calls with a static key",
     "tail_dynamic": "tail calls with a dynamic key",
 }
-# No kernel offers these, so they are no part of the answer.
+# No kernel offers these ways, so they are plotted but never named as the cheapest.
 MODELS = {
     "model_indexed": "model of a chain call array",
     "model_hashed": "model of a chain call hash map",
@@ -28,24 +28,28 @@ NAMES = WAYS | MODELS | {"baseline": "the last program alone"}
 
 
 def _count_and_way(figure: Figure) -> tuple[str, str]:
-    """The variants are COUNT/WAY."""
+    """Split a variant, COUNT/WAY, into the number of programs and the name of the way."""
     count, _, way = figure.fields.variant.partition("/")
     return count.lstrip("0"), NAMES.get(way, way)
 
 
 def _answer(count: str, added: ranking.Named) -> str:
+    """Say which way of joining count programs adds the least, and what each adds."""
     ways = sorted(added.keys() - MODELS.values(), key=lambda way: (added[way].value, way))
     if not ways:
         return ""
     costs = ranking.listed([f"{ranking.quote(added[way])} by {way}" for way in ways], len(ways))
     facts = f"Joining {count} programs adds {costs}."
+    best = "cheapest way"
+    if added[ways[0]].is_count:
+        best = "way with the fewest instructions"
+        facts += " These are counts, which do not tell how long each way takes."
     if len(ways) == 1:
         return facts
     if not all(ranking.can_be_ranked(added[way]) for way in ways):
-        return f"These figures are too unsure to name the cheapest way. {facts}"
+        return f"These figures are too unsure to name the {best}. {facts}"
 
     least = list(ranking.tied_with(added[ways[0]], {way: added[way] for way in ways}))
-    best = "way with the fewest instructions" if added[ways[0]].is_count else "cheapest way"
     tie = "a tie between " if len(least) > 1 else ""
     sentences = [f"The {best} is {tie}{ranking.listed(least, len(least))}.", facts]
     for a, b in itertools.pairwise(ways):
@@ -55,6 +59,7 @@ def _answer(count: str, added: ranking.Named) -> str:
 
 
 def _rate(figure: Figure) -> str:
+    """Turn the time of a run into Mpps. A count gives no rate."""
     if figure.row.unit != "ns" or figure.value <= 0:
         return "-"
     if figure.span and figure.span[0] > 0:

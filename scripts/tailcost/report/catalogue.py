@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The sections that need to know nothing of a test: plain bars, and a list of every figure."""
+"""The sections that work for any test: plain bar plots, and a list of every figure."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -20,7 +20,7 @@ def table(kernel: str, figures: Sequence[Figure]) -> Table:
 
 
 def _bars(subjects: Sequence[Subject], test: str) -> Iterator[Panel]:
-    """Only figures of one unit share an axis."""
+    """Plot a test's figures as bars, with a plot for each kernel and unit."""
     for kernel, origin, by_case in panels.each_kernel(subjects, test):
         by_unit: dict[str, list[Figure]] = defaultdict(list)
         for figure in by_case.values():
@@ -31,6 +31,7 @@ def _bars(subjects: Sequence[Subject], test: str) -> Iterator[Panel]:
 
 
 def _others(subject: Subject, known: Collection[str]) -> Iterator[Panel]:
+    """Plot the figures and histograms of the tests that have no section of their own."""
     for test in dict.fromkeys(figure.row.test for figure in subject.figures):
         if test not in known:
             yield from _bars([subject], test)
@@ -40,6 +41,7 @@ def _others(subject: Subject, known: Collection[str]) -> Iterator[Panel]:
 
 
 def _lists(subject: Subject) -> Iterator[Panel]:
+    """Make a table of a subject's figures for each test and source."""
     groups: dict[tuple[str, Origin], list[Figure]] = defaultdict(list)
     for figure in sorted(subject.figures, key=lambda figure: figure.is_count):
         groups[figure.row.test, Origin.of(figure)].append(figure)
@@ -49,7 +51,7 @@ def _lists(subject: Subject) -> Iterator[Panel]:
 
 
 def sections(subjects: Sequence[Subject], known: Collection[str]) -> list[Section]:
-    """known holds the tests that have a section of their own."""
+    """Return the sections on counters and on unknown tests, which are those not in known."""
     return [
         Section(
             "counters",
@@ -61,7 +63,7 @@ def sections(subjects: Sequence[Subject], known: Collection[str]) -> list[Sectio
         Section(
             "others",
             "Other tests",
-            "This page knows nothing of what these measure.",
+            "Tests that have no section of their own, each with its figures as they were recorded.",
             [panel for each in subjects for panel in _others(each, {*known, COUNTERS_TEST})],
         ),
     ]

@@ -19,6 +19,7 @@ Curves = Mapping[Subject, Mapping[int, Figure]]
 
 
 def _curves(by_subject: Mapping[Subject, ByCase], key: str) -> Curves:
+    """Return each subject's figures for one key, by the length of the chain."""
     curves = {
         subject: {
             length: figure
@@ -31,13 +32,14 @@ def _curves(by_subject: Mapping[Subject, ByCase], key: str) -> Curves:
 
 
 def _places(subjects: Sequence[Subject]) -> dict[Subject, tuple[str, str]]:
-    """Each subject's kernel and mode. No two get the same pair."""
+    """Split each subject's name into a kernel and a mode, such that no two get the same pair."""
     places = {each: (MODE_LABEL.sub("", each.name), ranking.mode(each)) for each in subjects}
     taken = Counter(places.values())
     return {s: place if taken[place] == 1 else (s.name, place[1]) for s, place in places.items()}
 
 
 def _plots(curves: Curves) -> tuple[Plot, Plot]:
+    """Plot the curves as lines against the length, and as bars at one length."""
     places = _places(list(curves))
     kernels = list(dict.fromkeys(kernel for kernel, _ in places.values()))
     modes = sorted(
@@ -67,7 +69,10 @@ def _plots(curves: Curves) -> tuple[Plot, Plot]:
 
 
 def _added(subject: Subject) -> Iterator[Figure]:
-    """Under names of their own, so that a CSV does not pass them off as whole runs."""
+    """Yield what each length adds to a run with no call.
+
+    The cases get the suffix /added, so that a CSV does not pass them off as whole runs.
+    """
     for figure in subject.curves:
         if figure.row.test == COST_TEST:
             yield replace(figure, row=figure.row._replace(case=f"{figure.row.case}/added"))
@@ -83,18 +88,20 @@ def _table(costs: summary.Costs) -> Panel:
 def sections(subjects: Sequence[Subject]) -> list[Section]:
     tables = list(map(_table, summary.costs(subjects)))
     table = Section("cost", "One tail call", " ".join(summary.LEGEND.split()), tables)
+    origins = panels.by_origin((each, _added(each)) for each in subjects)
+    shape = " The cost is a curve: the first few calls can be several times cheaper than the rest."
+    timed = any(origin.source != "insns" for origin in origins)
     by_length = Section(
         "length",
         "Cost against the chain's length",
-        "A run of the chain, less a run with no tail call. The cost is a curve: the first few "
-        "calls can be several times cheaper than the rest.",
+        "A run of the chain, less a run with no tail call." + (shape if timed else ""),
     )
     by_kernel = Section(
         "kernels",
         "Kernels, with and without retpolines",
         "The same figures at one length. The slider chooses it.",
     )
-    for origin, by_subject in panels.by_origin((each, _added(each)) for each in subjects).items():
+    for origin, by_subject in origins.items():
         for key in KEYS:
             if curves := _curves(by_subject, key):
                 for section, plot in zip((by_length, by_kernel), _plots(curves), strict=True):

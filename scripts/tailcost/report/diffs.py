@@ -13,7 +13,7 @@ from tailcost.results.subject import Subject
 
 
 def _for_graph(graphs: Sequence[Graph | None]) -> dict[str, Any]:
-    """Kernels share a few shapes of code, so only those are diffed."""
+    """Diff one graph between every two kernels. Kernels with the same listing share their diffs."""
     shapes: dict[tuple[Line, ...], int] = {}
     sides: list[dict[str, Any]] = []
     for graph in graphs:
@@ -30,6 +30,7 @@ def _for_graph(graphs: Sequence[Graph | None]) -> dict[str, Any]:
 
 
 def between_all(subjects: Sequence[Subject]) -> dict[str, Any] | None:
+    """Return the diffs of every graph, and which to show first. None if there is no code."""
     by_title = [{graph.title: graph for graph in each.graphs.values()} for each in subjects]
     titles = dict.fromkeys(title for own in by_title for title in own)
     diffs = {printable(title): _for_graph([own.get(title) for own in by_title]) for title in titles}

@@ -29,7 +29,11 @@ def _by_fields(by_case: ByCase) -> dict[tuple[str, str], Figure]:
 
 
 def _merge_or_chain(differences: Mapping[str, Figure | None]) -> str:
-    """From chain less merged, load by load, which is surer than the two forms' own intervals."""
+    """Say on which kernels the merged form is faster than the chain. Counts give no answer.
+
+    The figures are the differences within each load, which are more precise than the two forms' own
+    intervals.
+    """
     verdicts: dict[str, list[str]] = defaultdict(list)
     for kernel, figure in differences.items():
         if not figure or figure.row.unit != "ns":
@@ -48,7 +52,10 @@ def _merge_or_chain(differences: Mapping[str, Figure | None]) -> str:
 def _side_by_side(
     origin: Origin, by_subject: Mapping[Subject, ByCase], metric: str, third: str, title: str
 ) -> Iterator[Panel]:
-    """A panel for each shape, whose variants are SHAPE/FORM. The table adds a third metric."""
+    """Make a panel for each ruleset shape, with one metric of its chain and of its merged form.
+
+    The variants are SHAPE/FORM. third names the metric that compares the two, for the table.
+    """
     found = {subject.name: _by_fields(by_case) for subject, by_case in by_subject.items()}
     variants = (variant for own in found.values() for variant, its in own if its == metric)
     shapes = dict.fromkeys(v.removesuffix("/chain") for v in variants if v.endswith("/chain"))
@@ -69,7 +76,7 @@ def _side_by_side(
 
 
 def histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
-    """The cases with one first word share a plot. Several runs' counts add up."""
+    """Plot a test's histograms, summed over the runs. Cases with one first word share a plot."""
     groups: dict[tuple[str, Origin, str], dict[str, Counter[tuple[float, float]]]]
     groups = defaultdict(lambda: defaultdict(Counter))
     for run in subject.runs:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The section on whatever a test times at both lengths of chain. A new shape needs nothing here."""
+"""The section on hops: every test with a per_call_4 figure, so a new one needs no code here."""
 
 from collections.abc import Iterator, Sequence
 
@@ -22,6 +22,7 @@ def _name(figure: Figure) -> str:
 
 
 def _panels(subject: Subject, test: str) -> Iterator[Panel]:
+    """Plot a test's hops beside the bare hop of tailcall_cost."""
     bare = [figure for figure in subject.figures if figure.row.test == COST_TEST]
     for kernel, origin, by_case in panels.each_kernel([subject], test):
         shown = [*(figure for figure in bare if Origin.of(figure) == origin), *by_case.values()]

@@ -21,7 +21,7 @@ def failures(subjects: Sequence[Subject]) -> list[str]:
 
 
 def findings(subjects: Sequence[Subject]) -> dict[str, list[str]]:
-    """By the origin of their figures."""
+    """Return the sentences that rank the kernels, by the source and CPU of their figures."""
     found = {}
     for costs in summary.costs(subjects):
         place = costs.place
@@ -30,7 +30,7 @@ def findings(subjects: Sequence[Subject]) -> dict[str, list[str]]:
 
 
 def doubts(subjects: Sequence[Subject]) -> str:
-    """Whoever reads no further than the top must still learn of these."""
+    """Name the kernels that were timed on an unsteady machine, for the top of the page."""
     names = [
         subject.name
         for subject in subjects
@@ -40,6 +40,7 @@ def doubts(subjects: Sequence[Subject]) -> str:
 
 
 def sources(subjects: Sequence[Subject]) -> dict[str, str]:
+    """Explain the sources that the page's figures come from."""
     used = {figure.row.source for subject in subjects for figure in subject.figures}
     return {name: meaning for name, meaning in SOURCES.items() if name in used}
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-// The URL holds the view, as #SECTION?CONTROL=VALUE&..., with the controls that were changed.
-// The controls follow the URL, and the page follows the controls.
+// Keeps the page's view in the URL, as #SECTION?CONTROL=VALUE&..., and draws the plots as needed.
+// The URL lists the controls that differ from their defaults. It sets them, and they set the page.
 "use strict";
 
 const MANY_POINTS = 1000; // a plot with more would stall the page, so it waits to be scrolled to
@@ -33,7 +33,8 @@ function readUrl() {
 const placeOf = (link) => link.hash.slice(1).split("?")[0];
 const hashOf = (place, settings) => (settings.size ? `#${place}?${settings}` : `#${place}`);
 
-// A link may come from a report on other results, so its values need not exist here.
+// Sets the controls from the URL. A link from another report may hold a value that this one lacks,
+// and that control keeps its default.
 function setControls(element, settings) {
   for (const control of controlsIn(element)) {
     const value = settings.get(control.id) ?? defaultOf(control);
@@ -88,7 +89,7 @@ function drawOneMore() {
   }
 }
 
-// Those near the window at once, and the small ones among the rest in turn.
+// Draws the plots near the window at once, and then the other small ones, one at a time.
 function drawPlots() {
   const width = main.clientWidth;
   shownPlots().forEach((panel) => panel.prepare(width));
@@ -114,7 +115,7 @@ function showView() {
   drawPlots();
 }
 
-// The browser finds no anchor in a URL that has settings.
+// Scrolls to a section. The browser does not, if settings follow the anchor in the URL.
 function goTo(place) {
   const section = document.getElementById(place);
   section?.scrollIntoView();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 // One <figure>: its plot, legend, slider, table and buttons.
-// Plotly's own legend and slider take no keys, so these are the browser's controls.
+// Plotly's own legend and slider cannot be used from a keyboard, so these are HTML controls.
 "use strict";
 
 const SVG = "http://www.w3.org/2000/svg";
@@ -88,7 +88,7 @@ class Panel {
     }
   }
 
-  // Those that the reader has chosen.
+  // The traces that are ticked in the legend, at the slider's position.
   get traces() {
     const all = this.plot ? tracesAt(this.content, this.slider?.value - 1) : [];
     return all.filter((_, n) => this.boxes[n]?.checked ?? true);
@@ -103,7 +103,7 @@ class Panel {
     return [`BPF tail calls: ${heading.textContent}`, [...captions.map((e) => e.textContent), made]];
   }
 
-  // Takes up the plot's room, so that the page does not move when it is drawn.
+  // Reserves the plot's height, so that the page does not move when the plot is drawn.
   prepare(width) {
     this.plot.style.height = `${heightAt(this.content, width)}px`;
     if (this.slider) {
@@ -116,7 +116,7 @@ class Panel {
     return this.content.data.reduce((sum, trace) => sum + trace.x.length, 0);
   }
 
-  // All that the drawing depends on.
+  // A key that changes whenever the plot must be drawn again.
   viewAt(width) {
     return [width, darkMode.matches, this.slider?.value, this.boxes.map((box) => box.checked)].join();
   }

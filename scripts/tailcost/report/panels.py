@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a page is made of, and which figures may share a plot."""
+"""The parts of the page (sections, panels and tables), and which figures may share a plot."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ CsvRow = list[output.Cell]
 
 
 def csv_row(kernel: str, figure: Figure) -> CsvRow:
-    """In the order of FIGURE_COLUMNS."""
+    """Return a figure's cells in the order of FIGURE_COLUMNS."""
     row, missing = figure.row, (None, None)
     cells = (
         *(kernel, row.test, row.case, figure.jump, row.source),
@@ -37,22 +37,24 @@ def csv_row(kernel: str, figure: Figure) -> CsvRow:
 class Table:
     headings: Sequence[str]  # ">name" aligns to the right
     rows: Sequence[Sequence[str]]
-    csv: Sequence[CsvRow] = ()  # its figures; a table with none is saved as it stands
+    csv: Sequence[CsvRow] = ()  # what "Save CSV" gives; if empty, the rows as they are shown
 
 
 @dataclass(frozen=True)
 class Panel:
+    """One <figure> of the page: a plot, a table or both, with a caption."""
+
     title: str
     caption: str
     plot: Plot | None = None
     table: Table | None = None
-    choice: str = ""  # a kernel; of the panels that have one, the reader sees one at a time
-    test: str = ""  # likewise
-    answer: str = ""  # what the figures come to, in a sentence or two
+    choice: str = ""  # if set, the panel shows only while the section's menu is on this kernel
+    test: str = ""  # the same, for the menu of tests
+    answer: str = ""  # the conclusion from the figures, in a sentence or two
 
     @property
     def data(self) -> dict[str, Any]:
-        """What the page's script draws."""
+        """The plot and the table as JSON, for panel.js to draw."""
         data = dict(self.plot or {})
         if table := self.table:
             headings, *rows = (list(map(printable, row)) for row in (table.headings, *table.rows))
@@ -77,7 +79,7 @@ class Section:
 
 
 class Origin(NamedTuple):
-    """Figures share a plot or a table only if all of this agrees."""
+    """How a figure was measured. Figures share a plot or a table only if this agrees."""
 
     prog_type: str
     source: Source
@@ -100,7 +102,7 @@ class Origin(NamedTuple):
 def by_origin(
     found: Iterable[tuple[Subject, Iterable[Figure]]],
 ) -> dict[Origin, dict[Subject, ByCase]]:
-    """A subject's counts are left out if it has times, which say more."""
+    """Group figures by origin, subject and case. Counts are left out where there are times."""
     groups: dict[Origin, dict[Subject, ByCase]] = defaultdict(lambda: defaultdict(dict))
     for subject, own in found:
         every = list(own)
@@ -117,13 +119,14 @@ def of_test(subjects: Iterable[Subject], test: str) -> dict[Origin, dict[Subject
 
 
 def each_kernel(subjects: Iterable[Subject], test: str) -> Iterator[tuple[str, Origin, ByCase]]:
-    """For the panels that show one kernel at a time."""
+    """Yield a test's figures kernel by kernel, for the panels that show one at a time."""
     for subject in subjects:
         for origin, by_subject in of_test([subject], test).items():
             yield subject.name, origin, by_subject[subject]
 
 
 def cell(figure: Figure | None) -> str:
+    """Format a figure for a table, with its interval and any caveat."""
     if not figure:
         return "-"
     if figure.is_count:

@@ -31,7 +31,7 @@ function heightAt({ data, layout }, width) {
   return layout.height + names * NAME_HEIGHT;
 }
 
-// Where there is no room beside the bars, each name stands above its own.
+// Puts each category's name above its bars, for a window with no room beside them.
 // Returns the part of a category's height that the names take.
 function putNamesAbove(layout, margins) {
   const count = layout.yaxis.tickvals.length;
@@ -83,7 +83,7 @@ function placeBars(traces, layout, width) {
   };
 }
 
-// Plotly writes to what it is given, so this returns a copy.
+// Returns a plot's data and layout for this width and theme: a copy, since Plotly writes to them.
 function fitted(plot, traces, width, theme) {
   const [data, layout] = structuredClone([traces, plot.layout]);
   Object.assign(layout, {

@@ -39,7 +39,7 @@ class Curve:
 
 
 def _label(text: str) -> str:
-    """Plotly reads tags and entities in labels. A name's end tells it from its neighbours."""
+    """Escape a label, since Plotly reads tags in it. A long one keeps its start and its end."""
     text, half = printable(text), LONGEST_LABEL // 2
     short = f"{text[:half]}…{text[-half:]}" if len(text) > LONGEST_LABEL else text
     return html.escape(short, quote=False)
@@ -57,7 +57,7 @@ def _hover(name: str, figure: Figure | None) -> str:
 
 
 def _beside(figure: Figure | None) -> str:
-    """What stands at the end of a bar."""
+    """Return the text at the end of a bar: its value, and any doubt about it."""
     if not figure:
         return ""
     value = ranking.brief(figure) if figure.span or figure.is_count else output.number(figure.value)
@@ -66,7 +66,7 @@ def _beside(figure: Figure | None) -> str:
 
 
 def _errors(points: Sequence[Figure | None]) -> dict[str, Any]:
-    """Runs that disagree have no useful interval, so their whiskers reach the least and most."""
+    """Return the whiskers: the 95% interval, or the least and the most of runs that disagree."""
 
     def reach(figure: Figure | None, side: int) -> float | None:
         if figure and (bounds := figure.span or figure.interval):
@@ -106,7 +106,7 @@ def _line(line: Curve) -> dict[str, Any]:
 
 
 def curves(lines: Sequence[Curve], x_title: str, y_title: str) -> Plot:
-    """A slider cuts them short, to show their start."""
+    """Plot lines, with a slider that shows only their start."""
     positions = sorted({length for line in lines for length in line.points if length})
     return {
         "data": list(map(_line, lines)),
@@ -128,7 +128,7 @@ def _bar_values(
 
 
 def bars(categories: Sequence[str], groups: Bars, title: str, kernel: str = "") -> Plot:
-    """They lie flat, so that names can be read. With no kernel, the categories are kernels."""
+    """Plot horizontal bars of one kernel. If no kernel is given, the categories are the kernels."""
     kernels = [kernel or category for category in categories]
     places = list(range(len(categories)))
     traces = [
@@ -151,7 +151,10 @@ def bars_with_slider(
     prefix: str,
     kernels: Mapping[str, Sequence[str]],
 ) -> Plot:
-    """Every step has the same groups, and kernels holds each bar's. The last step comes first."""
+    """Plot bars with a slider that chooses among the steps, and starts at the last.
+
+    Every step must have the same groups. kernels names the kernel of each bar, by group.
+    """
     changes = [
         [_bar_values(categories, points, kernels[name]) for name, points in groups.items()]
         for groups in steps.values()
@@ -163,7 +166,7 @@ def bars_with_slider(
 def histograms(
     series: Mapping[str, Bins], unit: str, what: str, kernel: str, origin: Origin
 ) -> Plot:
-    """Both axes are logarithmic, since the tail is what matters."""
+    """Plot histograms over each other. Both axes are logarithmic, to show the tail."""
 
     def place(edge: float) -> float:
         return math.log2(max(edge, 0.5))

@@ -11,7 +11,7 @@ function download(name, href) {
   Object.assign(document.createElement("a"), { download: name, href }).click();
 }
 
-// As in output.py: a spreadsheet runs text that starts like a formula.
+// Formats a cell as output.py does: text that a spreadsheet would run gets a leading quote.
 function csvCell(cell) {
   if (typeof cell !== "string") {
     return String(cell ?? "");
@@ -33,7 +33,7 @@ function saveCsv(name, { columns, table }, traces) {
   download(name, URL.createObjectURL(new Blob(lines, { type: "text/csv;charset=utf-8" })));
 }
 
-// As lines for Plotly, which reads tags and entities, and does not wrap.
+// Splits text into escaped lines, since Plotly reads tags and entities and does not wrap.
 function wrapped(text) {
   const lines = text.match(new RegExp(`\\S.{0,${LINE_LETTERS}}(?=\\s|$)|\\S{${LINE_LETTERS}}`, "g"));
   const escaped = (line) => add(new DocumentFragment(), "p", { textContent: line }).innerHTML;

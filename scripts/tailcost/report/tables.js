@@ -21,7 +21,7 @@ function addTable(parent, { headings, rows }) {
   rows.forEach((row) => addRow(table, "td", row, classes));
 }
 
-// Returns a sentence on the two sides.
+// Fills the table with the diff of kernels a and b, and returns a sentence that sums it up.
 function fillDiff(table, names, { sides, rows }, a, b) {
   table.replaceChildren();
   const lacking = [a, b].find((index) => "missing" in sides[index]);
