@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Generated graphs of tail calls, each held against a model. See docs/validation.md. */
+/* Runs generated graphs of tail calls, and compares each with a model. See docs/validation.md. */
 #include <test_progs.h>
 
 #include "helpers/fuzz/fuzz.h"
@@ -43,12 +43,10 @@ void serial_test_tailcall_fuzz(void)
 		summary__skip(FUZZ_TEST, "it can crash a kernel, so it runs only under vmtest.sh");
 		return;
 	}
-	problem = settings__read(&settings);
-	if (problem) {
-		PRINT_FAIL("%s\n", problem);
+	if (!settings__load(&settings))
 		return;
-	}
-	problem = fuzz_kernel__open(&kernel);
+	fuzz_kernel__open(&kernel);
+	problem = fuzz__why_unsupported(&kernel);
 	if (problem) {
 		summary__skip(FUZZ_TEST, "%s", problem);
 		goto out;

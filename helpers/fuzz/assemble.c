@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * From a graph to BPF instructions. Between steps, r0 points to the state.
+ * Turns a graph into BPF instructions. Between steps, r0 points to the struct
+ * fuzz_state.
  *
- * The programs compare nothing. They add what they read to sums, which the model predicts. So the
- * verifier has few branches to walk, and no constants from which to prove a check dead.
+ * The programs check nothing themselves. They add what they read to sums, which the
+ * model predicts. So the verifier has few branches to walk, and cannot remove a
+ * check as dead code.
  */
 #include <stddef.h>
 #include <test_progs.h>
@@ -75,7 +77,7 @@ static void load_wide(struct assembler *as, int dst, int pseudo, __u64 value)
 }
 
 /* Make an earlier jump lead to the next instruction. */
-static void land(struct assembler *as, int jump)
+static void set_jump_target(struct assembler *as, int jump)
 {
 	as->code->insns[jump].off = as->code->nr_insns - jump - 1;
 }
@@ -90,8 +92,8 @@ static void add_to_sum(struct assembler *as, int sum, int src)
 	emit(as, BPF_STX | BPF_XADD | BPF_DW, R0, src, STATE(trace.sums) + 8 * sum, 0);
 }
 
-/* Leaves the new path in r2. */
-static void note(struct assembler *as, int place)
+/* Hash this place into trace.path, and leave the new hash in r2. */
+static void add_to_path(struct assembler *as, int place)
 {
 	load(as, BPF_DW, R2, R0, STATE(trace.path));
 	alu(as, BPF_MUL, R2, FUZZ_PATH_FACTOR);
@@ -113,7 +115,10 @@ static void read_arguments(struct assembler *as, const struct fuzz_func *func)
 	}
 }
 
-/* Every tail call leads here, so this bounds a run whatever the kernel counts. */
+/*
+ * Count this program, and exit if the fuel is used up. That ends a run whatever the
+ * kernel counts.
+ */
 static void take_fuel(struct assembler *as)
 {
 	int enough;
@@ -125,7 +130,7 @@ static void take_fuel(struct assembler *as)
 	enough = emit(as, BPF_JMP | BPF_JLE | BPF_X, R2, R3, 0, 0);
 	alu(as, BPF_MOV, R0, 0);
 	emit(as, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
-	land(as, enough);
+	set_jump_target(as, enough);
 }
 
 static int first_word_offset(__u64 words)
@@ -133,7 +138,7 @@ static int first_word_offset(__u64 words)
 	return -8 * (__builtin_ctzll(words) + 1);
 }
 
-/* The mark is in r2. */
+/* Copy the mark from r2 to the function's marked stack words and registers. */
 static void write_marks(struct assembler *as, const struct fuzz_func *func)
 {
 	__u64 words;
@@ -178,18 +183,18 @@ static void read_marks(struct assembler *as, const struct fuzz_func *func)
 
 static void save_ctx(struct assembler *as, const struct fuzz_func *func)
 {
-	if (func->ctx_home == FP)
+	if (func->ctx_saved_in == FP)
 		store(as, BPF_DW, FP, -8, R1);
-	else if (func->ctx_home)
-		move(as, func->ctx_home, R1);
+	else if (func->ctx_saved_in)
+		move(as, func->ctx_saved_in, R1);
 }
 
 static void restore_ctx(struct assembler *as, const struct fuzz_func *func)
 {
-	if (func->ctx_home == FP)
+	if (func->ctx_saved_in == FP)
 		load(as, BPF_DW, R1, FP, -8);
-	else if (func->ctx_home)
-		move(as, R1, func->ctx_home);
+	else if (func->ctx_saved_in)
+		move(as, R1, func->ctx_saved_in);
 }
 
 static void load_target(struct assembler *as, const struct fuzz_target *target)
@@ -217,7 +222,7 @@ static void tail_call(struct assembler *as, const struct fuzz_step *step)
 		alu(as, BPF_AND, R4, 1);
 		even = emit(as, BPF_JMP | BPF_JEQ | BPF_K, R4, 0, 0, 0);
 		load_target(as, &step->targets[1]);
-		land(as, even);
+		set_jump_target(as, even);
 	}
 	emit(as, BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call);
 	point_to_state(as);
@@ -268,9 +273,9 @@ static void take_step(struct assembler *as, const struct fuzz_func *func,
 		emit(as, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_KFUNC_CALL, 0, as->kernel->throw_id);
 	}
 	if (step->kind != STEP_THROW)
-		note(as, step - func->steps + 1);
+		add_to_path(as, step - func->steps + 1);
 	if (step->guard)
-		land(as, skip);
+		set_jump_target(as, skip);
 }
 
 static void assemble_func(struct assembler *as)
@@ -280,16 +285,16 @@ static void assemble_func(struct assembler *as)
 	int reg, arena = as->prog->arena;
 
 	for (reg = R6; reg <= R9; reg++)
-		if (func->spoiled & 1U << reg)
+		if (func->clobbered & 1U << reg)
 			alu(as, BPF_MOV, reg, -1);
-	/* To name an arena is to use it. */
+	/* The verifier ties a program to an arena when it loads that map's address. */
 	if (!as->func_index && arena)
 		load_wide(as, R0, BPF_PSEUDO_MAP_FD, as->kernel->arenas[arena - 1].fd);
 	point_to_state(as);
 	read_arguments(as, func);
 	if (!as->func_index && fuzz_prog__is_counted(as->prog))
 		take_fuel(as);
-	note(as, 0);
+	add_to_path(as, 0);
 	save_ctx(as, func);
 	write_marks(as, func);
 	for_each_step(step, func)

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The parts of tailcall_fuzz, in the order of a graph's life. docs/validation.md describes them. */
+/*
+ * tailcall_fuzz generates random graphs of programs and tail calls, runs them, and
+ * compares each run with a model of the kernel. This declares its parts;
+ * docs/validation.md describes them.
+ */
 #ifndef __TAILCOST_FUZZ_H
 #define __TAILCOST_FUZZ_H
 
@@ -9,7 +13,10 @@
 
 #define FUZZ_TEST "tailcall_fuzz"
 
-/* What a kernel has or does. probe.c finds each by running a graph. */
+/*
+ * The features and behaviours that differ between kernels. probe.c finds each by
+ * running a graph.
+ */
 enum fuzz_trait {
 	HAS_SUBPROG_TAIL_CALLS,
 	HAS_GLOBAL_FUNCS,
@@ -28,10 +35,10 @@ enum fuzz_trait {
 	NR_FUZZ_TRAITS
 };
 
-/* The kernel under test, and what all graphs share in it. */
+/* The kernel under test: its traits, and the maps and BTF that all graphs share. */
 struct fuzz_kernel {
 	bool traits[NR_FUZZ_TRAITS];
-	__u32 snug_entries; /* a prog array of this size fills its slab object; 0 if unknown */
+	__u32 slab_filling_entries; /* a prog array of this size fills its slab object; 0 if unknown */
 	int state_fd, btf_fd;
 	int throw_id; /* of bpf_throw() in the kernel's BTF, or 0 */
 	struct {
@@ -47,17 +54,17 @@ enum fuzz_status {
 	FUZZ_DIFFERED
 };
 
-/* How the kernel took a graph. */
+/* The outcome of running one graph. */
 struct fuzz_result {
 	enum fuzz_status status;
 	int round;
 	__u64 fuel;
-	struct fuzz_trace expected, came; /* of that round */
+	struct fuzz_trace expected, actual; /* of that round */
 	char refusal[256];
 };
 
-/* kernel.c. Opening returns NULL, or why no graph can run here. Close it in either case. */
-const char *fuzz_kernel__open(struct fuzz_kernel *kernel);
+/* kernel.c. What cannot be created is left at -1 or 0, for the probes to notice. */
+void fuzz_kernel__open(struct fuzz_kernel *kernel);
 void fuzz_kernel__close(struct fuzz_kernel *kernel);
 int fuzz_kernel__blind(const struct fuzz_kernel *kernel, bool on);
 
@@ -65,8 +72,12 @@ int fuzz_kernel__blind(const struct fuzz_kernel *kernel, bool on);
 int fuzz__load_types(void);
 int fuzz__func_type(const struct fuzz_prog *prog, int func);
 
-/* probe.c. Fills in the traits and records them. A kernel like no released one fails. */
+/*
+ * probe.c. Fills in the traits and records them. Fails the test, and returns false,
+ * if the kernel behaves as no released one does.
+ */
 bool fuzz__probe(struct fuzz_kernel *kernel);
+const char *fuzz__why_unsupported(const struct fuzz_kernel *kernel); /* NULL if graphs can run */
 
 /* generate.c. The same seed and traits give the same graph. */
 void fuzz__generate(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_graph *graph);
@@ -92,7 +103,7 @@ enum fuzz_status fuzz__run(const struct fuzz_kernel *kernel, const struct fuzz_g
 			   struct fuzz_result *result);
 int fuzz__jited_len(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph);
 
-/* shrink.c. Takes from a failing graph all that it still fails without. */
+/* shrink.c. Reduces a failing graph to a small one that still fails. */
 void fuzz__shrink(const struct fuzz_kernel *kernel, struct fuzz_graph *graph,
 		  struct fuzz_result *result);
 
@@ -107,7 +118,7 @@ void fuzz__fail_probe(const char *title, const struct fuzz_graph *graph,
 void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_graph *graph,
 		     struct fuzz_result *result);
 
-/* Leave word on the console, which outlives a kernel that panics or hangs. */
+/* Print a line on the console, where vmtest.sh can read it even after a panic or a hang. */
 __attribute__((format(printf, 1, 2))) void fuzz__announce(const char *format, ...);
 
 #endif /* __TAILCOST_FUZZ_H */

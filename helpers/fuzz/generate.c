@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * From a seed to a graph that the verifier accepts. Each graph first draws a style, and then uses
- * the features of that style heavily, so that rare features meet one another.
+ * Generates, from a seed, a graph that the verifier accepts. It first picks a
+ * random style, and then uses that style's features heavily, so that rare features
+ * occur together.
  */
 #include <test_progs.h>
 
@@ -11,13 +12,13 @@
 #define MAX_HOOKS 3
 #define ALL_SAVED_REGS (0xfU << BPF_REG_6)
 
-#define PICK(gen, ...)                                        \
-	({                                                    \
-		const __u64 __choices[] = { __VA_ARGS__ };    \
-		__choices[below(gen, ARRAY_SIZE(__choices))]; \
+#define PICK(gen, ...)                                               \
+	({                                                           \
+		const __u64 __choices[] = { __VA_ARGS__ };           \
+		__choices[random_below(gen, ARRAY_SIZE(__choices))]; \
 	})
 
-/* In percent. */
+/* How often a graph uses each feature, in percent. */
 struct style {
 	int calls; /* of steps */
 	int guards;
@@ -37,14 +38,14 @@ struct generator {
 	int nr_members, nr_inputs;
 	unsigned int kept_from_slots; /* a bit for each program */
 
-	/* The program in the making. */
+	/* The program that is being generated. */
 	struct fuzz_prog *prog;
 	int nr_funcs, max_funcs;
 	bool may_tail_call, may_throw;
 };
 
-/* A counter through a mixing function, so that neighbouring seeds have nothing in common. */
-static __u64 draw(struct generator *gen)
+/* The next random number: a hashed counter, so that neighbouring seeds have nothing in common. */
+static __u64 random_bits(struct generator *gen)
 {
 	__u64 bits = gen->random += 0x9e3779b97f4a7c15;
 	int i;
@@ -54,18 +55,18 @@ static __u64 draw(struct generator *gen)
 	return bits ^ bits >> 32;
 }
 
-static int below(struct generator *gen, int limit)
+static int random_below(struct generator *gen, int limit)
 {
-	return draw(gen) % limit;
+	return random_bits(gen) % limit;
 }
 
 static bool chance(struct generator *gen, int percent)
 {
-	return below(gen, 100) < percent;
+	return random_below(gen, 100) < percent;
 }
 
 /* How much of a feature a graph gets: a lot in some graphs, and none in the rest. */
-static int share(struct generator *gen, enum fuzz_trait trait, int percent_of_graphs)
+static int feature_percent(struct generator *gen, enum fuzz_trait trait, int percent_of_graphs)
 {
 	return chance(gen, percent_of_graphs) && gen->kernel->traits[trait] ? 60 : 0;
 }
@@ -74,20 +75,20 @@ static void choose_style(struct generator *gen)
 {
 	struct style *style = &gen->style;
 
-	gen->graph->raw_tp = share(gen, HAS_RAW_TP, 15);
+	gen->graph->raw_tp = feature_percent(gen, HAS_RAW_TP, 15);
 	if (gen->kernel->traits[HAS_SUBPROG_TAIL_CALLS])
 		style->calls = PICK(gen, 0, 25, 35, 45, 60);
 	style->guards = PICK(gen, 0, 25, 50);
 	style->dynamic_keys = PICK(gen, 20, 50, 80);
-	style->arenas = share(gen, HAS_ARENAS, 30);
-	style->blinded = share(gen, HAS_BLINDING, 4);
+	style->arenas = feature_percent(gen, HAS_ARENAS, 30);
+	style->blinded = feature_percent(gen, HAS_BLINDING, 4);
 	style->hooks = 30;
 	/* The BTF in types.c gives functions the context of tc. */
 	if (gen->graph->raw_tp)
 		return;
-	style->globals = share(gen, HAS_GLOBAL_FUNCS, 40);
+	style->globals = feature_percent(gen, HAS_GLOBAL_FUNCS, 40);
 	/* An exception must restore r12, and only a caller with an arena can tell. */
-	style->throws = share(gen, HAS_EXCEPTIONS, style->arenas ? 50 : 20);
+	style->throws = feature_percent(gen, HAS_EXCEPTIONS, style->arenas ? 50 : 20);
 }
 
 static int find_slot(const struct fuzz_graph *graph, struct fuzz_target target)
@@ -102,32 +103,35 @@ static int find_slot(const struct fuzz_graph *graph, struct fuzz_target target)
 
 static void make_arrays(struct generator *gen)
 {
-	__u32 size, snug = gen->kernel->snug_entries;
+	__u32 size, slab_filling = gen->kernel->slab_filling_entries;
 	struct fuzz_graph *graph = gen->graph;
 	struct fuzz_target slot;
 	int i, nr_slots;
 
 	graph->nr_arrays = PICK(gen, 1, 1, 1, 2, 2, FUZZ_MAX_ARRAYS);
 	for (i = 0; i < graph->nr_arrays; i++) {
-		if (snug && chance(gen, 12))
-			graph->max_entries[i] = snug;
+		if (slab_filling && chance(gen, 12))
+			graph->max_entries[i] = slab_filling;
 		else if (chance(gen, 4))
-			graph->max_entries[i] = 257 + below(gen, 64);
+			graph->max_entries[i] = 257 + random_below(gen, 64);
 		else
-			graph->max_entries[i] = 1 + below(gen, chance(gen, 80) ? 6 : 40);
+			graph->max_entries[i] = 1 + random_below(gen, chance(gen, 80) ? 6 : 40);
 	}
-	nr_slots = graph->nr_arrays + below(gen, FUZZ_MAX_SLOTS - FUZZ_MAX_ARRAYS + 1);
+	nr_slots = graph->nr_arrays + random_below(gen, FUZZ_MAX_SLOTS - FUZZ_MAX_ARRAYS + 1);
 	for (i = 0; i < nr_slots; i++) {
 		slot.array = i % graph->nr_arrays;
 		size = graph->max_entries[slot.array];
-		slot.key = below(gen, size);
+		slot.key = random_below(gen, size);
 		slot.key = PICK(gen, 0, size - 1, slot.key, slot.key);
 		if (find_slot(graph, slot) < 0)
 			graph->slots[graph->nr_slots++] = slot;
 	}
 }
 
-/* Mostly a slot in use. Otherwise a key that a careless compare would take for one. */
+/*
+ * Choose a key: usually that of a slot in use, and else one that a wrong bounds
+ * check would accept.
+ */
 static __u64 choose_key(struct generator *gen, int array, int percent_odd)
 {
 	const struct fuzz_graph *graph = gen->graph;
@@ -136,12 +140,12 @@ static __u64 choose_key(struct generator *gen, int array, int percent_odd)
 	__u64 any, high;
 
 	do
-		slot = &graph->slots[below(gen, graph->nr_slots)];
+		slot = &graph->slots[random_below(gen, graph->nr_slots)];
 	while (slot->array != array);
 	if (!chance(gen, percent_odd))
 		return slot->key;
-	any = below(gen, size);
-	high = draw(gen) << 32;
+	any = random_below(gen, size);
+	high = random_bits(gen) << 32;
 	return PICK(gen, any, any, size, size, size, size + 1, slot->key + 0x100,
 		    slot->key + 0x10000, slot->key + 0x20000000, slot->key + 0x80000000, 0xffffffff,
 		    -1, slot->key + (1ULL << 32), slot->key + high, slot->key + high, size + high);
@@ -155,12 +159,12 @@ static void make_tail_call(struct generator *gen, struct fuzz_step *step)
 	if (chance(gen, gen->style.dynamic_keys))
 		step->key_kind = chance(gen, 85) ? KEY_FROM_INPUT : KEY_BY_BRANCH;
 	for (target = step->targets; target < step->targets + ARRAY_SIZE(step->targets); target++) {
-		target->array = below(gen, gen->graph->nr_arrays);
+		target->array = random_below(gen, gen->graph->nr_arrays);
 		target->key = choose_key(gen, target->array, 15);
 	}
 }
 
-/* Small, on either side of where an offset or a size outgrows a byte, or any. */
+/* Choose a frame size: small, near a size at which x86 needs a longer offset, or any that fits. */
 static int choose_frame(struct generator *gen, int room)
 {
 	int frame;
@@ -169,12 +173,12 @@ static int choose_frame(struct generator *gen, int room)
 		if (chance(gen, 20))
 			frame = 0;
 		else if (chance(gen, 20))
-			frame = 1 + below(gen, 32);
+			frame = 1 + random_below(gen, 32);
 		else if (chance(gen, 25))
 			frame = PICK(gen, 64, 104, 112, 120, 128, 136, 224, 240, 248, 256, 264, 504,
 				     512);
 		else
-			frame = 1 + below(gen, FUZZ_MAX_STACK);
+			frame = 1 + random_below(gen, FUZZ_MAX_STACK);
 	} while (frame > room);
 	return chance(gen, 70) ? (frame + 7) / 8 * 8 : frame;
 }
@@ -183,25 +187,25 @@ static void make_frame(struct generator *gen, struct fuzz_func *func, int room)
 {
 	func->frame = choose_frame(gen, room);
 	func->words = PICK(gen, 1, 1, 2, 3);
-	func->words |= 1ULL << below(gen, func->frame / 8 % 64 + 1);
+	func->words |= 1ULL << random_below(gen, func->frame / 8 % 64 + 1);
 	if (chance(gen, 1))
 		func->words = -1;
-	func->regs = chance(gen, 85) ? draw(gen) & ALL_SAVED_REGS : 0;
+	func->regs = chance(gen, 85) ? random_bits(gen) & ALL_SAVED_REGS : 0;
 	if (chance(gen, 15))
-		func->spoiled = draw(gen) & ALL_SAVED_REGS & ~func->regs;
+		func->clobbered = random_bits(gen) & ALL_SAVED_REGS & ~func->regs;
 }
 
-static void find_ctx_home(struct generator *gen, struct fuzz_func *func)
+static void choose_ctx_place(struct generator *gen, struct fuzz_func *func)
 {
-	if (!fuzz_func__needs_ctx_home(func))
+	if (!fuzz_func__must_save_ctx(func))
 		return;
 	if (func->frame >= 8 && (!func->regs || chance(gen, 50))) {
-		func->ctx_home = BPF_REG_10;
+		func->ctx_saved_in = BPF_REG_10;
 		return;
 	}
 	do
-		func->ctx_home = BPF_REG_6 + below(gen, 4);
-	while (func->regs && !(func->regs & 1U << func->ctx_home));
+		func->ctx_saved_in = BPF_REG_6 + random_below(gen, 4);
+	while (func->regs && !(func->regs & 1U << func->ctx_saved_in));
 }
 
 static int make_func(struct generator *gen, int stack_below);
@@ -212,9 +216,9 @@ static void make_call(struct generator *gen, int caller, struct fuzz_step *step,
 	int nr_later = gen->nr_funcs - caller - 1;
 
 	step->kind = STEP_CALL;
-	/* All later functions so far run above this one, so they fit here too. */
+	/* The later functions so far were all made as callees of this one, so their frames fit. */
 	if (nr_later && (!has_room || chance(gen, 40)))
-		step->callee = caller + 1 + below(gen, nr_later);
+		step->callee = caller + 1 + random_below(gen, nr_later);
 	else if (has_room)
 		step->callee = make_func(gen, stack);
 	else
@@ -233,7 +237,7 @@ static int make_func(struct generator *gen, int stack_below)
 
 	if (index) {
 		func->global = gen->prog->role == ROLE_MEMBER && chance(gen, gen->style.globals);
-		func->nr_args = chance(gen, 40) ? 1 + below(gen, FUZZ_MAX_ARGS) : 0;
+		func->nr_args = chance(gen, 40) ? 1 + random_below(gen, FUZZ_MAX_ARGS) : 0;
 		nr_steps = deep ? 1 : MIN(nr_steps, 2);
 	}
 	for (i = 0; i < nr_steps; i++) {
@@ -261,7 +265,7 @@ static int make_func(struct generator *gen, int stack_below)
 		if (step->kind == STEP_THROW || chance(gen, gen->style.guards))
 			step->guard = PICK(gen, GUARD_BELOW, GUARD_FROM);
 	}
-	find_ctx_home(gen, func);
+	choose_ctx_place(gen, func);
 	return index;
 }
 
@@ -273,7 +277,7 @@ static void make_prog(struct generator *gen, struct fuzz_prog *prog, bool may_ta
 	gen->may_tail_call = may_tail_call;
 	gen->may_throw = !fuzz_prog__is_tracer(prog) && chance(gen, gen->style.throws);
 	if (chance(gen, gen->style.arenas))
-		prog->arena = 1 + below(gen, FUZZ_NR_ARENAS);
+		prog->arena = 1 + random_below(gen, FUZZ_NR_ARENAS);
 	prog->blinded = chance(gen, gen->style.blinded);
 	make_func(gen, 0);
 
@@ -290,7 +294,10 @@ static bool can_hook(const struct generator *gen, const struct fuzz_prog *hook)
 
 	if (!(fuzz_prog__live_funcs(target) & 1U << func))
 		return false;
-	/* Two of a kind would run in an order that nothing promises, and freplace stands alone. */
+	/*
+	 * Allow one fentry and one fexit per function, since the order of several
+	 * is undefined, or one freplace and nothing else.
+	 */
 	for (other = gen->graph->progs + gen->nr_members; other < hook; other++)
 		if (other->target_prog == hook->target_prog && other->target_func == func &&
 		    (other->role == hook->role || other->role == ROLE_FREPLACE ||
@@ -309,7 +316,7 @@ static bool can_hook(const struct generator *gen, const struct fuzz_prog *hook)
 	return traits[HAS_TRACERS];
 }
 
-/* Returns false if no place was found for one. */
+/* Generate a hook. Returns false if no function was found that can take one. */
 static bool make_hook(struct generator *gen, struct fuzz_prog *hook)
 {
 	const bool *traits = gen->kernel->traits;
@@ -324,7 +331,7 @@ static bool make_hook(struct generator *gen, struct fuzz_prog *hook)
 		}
 		hook->role = PICK(gen, ROLE_FENTRY, ROLE_FENTRY, ROLE_FEXIT, ROLE_FEXIT,
 				  ROLE_FREPLACE);
-		hook->target_prog = below(gen, gen->nr_members);
+		hook->target_prog = random_below(gen, gen->nr_members);
 		hook->target_func = PICK(gen, 0, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 7);
 	} while (!can_hook(gen, hook));
 
@@ -342,10 +349,10 @@ static bool make_hook(struct generator *gen, struct fuzz_prog *hook)
 	return true;
 }
 
-/* The first program can always go in a slot. */
+/* Choose what a slot holds. Program 0 stands in for one that the kernel would refuse there. */
 static int choose_occupant(struct generator *gen, int percent_empty)
 {
-	int prog = below(gen, gen->nr_members);
+	int prog = random_below(gen, gen->nr_members);
 
 	if (chance(gen, percent_empty))
 		return FUZZ_EMPTY;
@@ -362,11 +369,11 @@ static void choose_inputs(struct generator *gen, const struct fuzz_func *func,
 		if (step->key_kind != KEY_CONSTANT)
 			inputs->keys[step->input] = choose_key(gen, step->targets[0].array, 25);
 		if (step->key_kind == KEY_BY_BRANCH)
-			inputs->keys[step->input] = below(gen, 2);
+			inputs->keys[step->input] = random_below(gen, 2);
 		if (step->guard == GUARD_NONE)
 			continue;
-		early = 2 + below(gen, 4);
-		any = 2 + below(gen, FUZZ_CALL_LIMIT + 1);
+		early = 2 + random_below(gen, 4);
+		any = 2 + random_below(gen, FUZZ_CALL_LIMIT + 1);
 		inputs->bounds[step->input] = PICK(gen, 0, 255, early, any, any, FUZZ_CALL_LIMIT);
 	}
 }
@@ -386,16 +393,16 @@ static void make_rounds(struct generator *gen, int nr_progs)
 	graph->nr_rounds = FUZZ_MAX_ROUNDS;
 	for (round = graph->rounds; round < graph->rounds + graph->nr_rounds; round++) {
 		round->links = links;
-		round->entry = below(gen, gen->nr_members);
+		round->entry = random_below(gen, gen->nr_members);
 		for (i = 0; i < nr_progs; i++)
 			for (func = 0; func < FUZZ_MAX_FUNCS; func++)
 				choose_inputs(gen, &graph->progs[i].funcs[func], &round->inputs);
 
 		if (chance(gen, 30)) {
-			i = below(gen, graph->nr_slots);
+			i = random_below(gen, graph->nr_slots);
 			links.slots[i] = choose_occupant(gen, 25);
 		} else if (nr_hooks && chance(gen, 12)) {
-			i = gen->nr_members + below(gen, nr_hooks);
+			i = gen->nr_members + random_below(gen, nr_hooks);
 			links.attached[i] = !links.attached[i];
 		}
 	}

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What follows from a graph's shape. */
+/* Questions about a generated graph: what is marked, what can run, and whether it is valid. */
 #include "graph.h"
 
 __u64 fuzz_func__marked_words(const struct fuzz_func *func)
@@ -11,16 +11,16 @@ __u64 fuzz_func__marked_words(const struct fuzz_func *func)
 		return 0;
 	lowest = 1ULL << (nr_words - 1);
 	words = (func->words & (lowest - 1)) | lowest;
-	return func->ctx_home == BPF_REG_10 ? words & ~1ULL : words;
+	return func->ctx_saved_in == BPF_REG_10 ? words & ~1ULL : words;
 }
 
 unsigned int fuzz_func__marked_regs(const struct fuzz_func *func)
 {
-	return func->regs & ~(1U << func->ctx_home);
+	return func->regs & ~(1U << func->ctx_saved_in);
 }
 
-/* The context arrives in r1, which no call preserves. */
-bool fuzz_func__needs_ctx_home(const struct fuzz_func *func)
+/* Whether a step needs the context after an earlier call has clobbered r1. */
+bool fuzz_func__must_save_ctx(const struct fuzz_func *func)
 {
 	const struct fuzz_step *step;
 	bool r1_lost = false;
@@ -68,11 +68,11 @@ unsigned int fuzz_prog__live_funcs(const struct fuzz_prog *prog)
 	return live;
 }
 
-static bool func_is_whole(const struct fuzz_func *func)
+static bool func_is_valid(const struct fuzz_func *func)
 {
-	if (func->ctx_home == BPF_REG_10)
+	if (func->ctx_saved_in == BPF_REG_10)
 		return func->frame >= 8;
-	return func->ctx_home || !fuzz_func__needs_ctx_home(func);
+	return func->ctx_saved_in || !fuzz_func__must_save_ctx(func);
 }
 
 static bool hook_fits_target(const struct fuzz_graph *graph, const struct fuzz_prog *hook)
@@ -91,23 +91,23 @@ static bool hook_fits_target(const struct fuzz_graph *graph, const struct fuzz_p
 	return (func->global || !hook->target_func) && func->nr_args == hook->funcs[0].nr_args;
 }
 
-static bool prog_is_whole(const struct fuzz_graph *graph, const struct fuzz_prog *prog)
+static bool prog_is_valid(const struct fuzz_graph *graph, const struct fuzz_prog *prog)
 {
 	unsigned int live = fuzz_prog__live_funcs(prog);
 	int i;
 
 	for (i = 0; i <= FUZZ_HANDLER; i++)
-		if (live & 1U << i && !func_is_whole(&prog->funcs[i]))
+		if (live & 1U << i && !func_is_valid(&prog->funcs[i]))
 			return false;
 	return !fuzz_prog__is_hook(prog) || hook_fits_target(graph, prog);
 }
 
-bool fuzz_graph__is_whole(const struct fuzz_graph *graph)
+bool fuzz_graph__is_valid(const struct fuzz_graph *graph)
 {
 	int i;
 
 	for (i = 0; i < FUZZ_MAX_PROGS; i++)
-		if (!prog_is_whole(graph, &graph->progs[i]))
+		if (!prog_is_valid(graph, &graph->progs[i]))
 			return false;
 	for (i = 0; i < graph->nr_rounds; i++)
 		if (graph->progs[graph->rounds[i].entry].role != ROLE_MEMBER)

@@ -12,10 +12,11 @@
 /* The kernel's limits. */
 #define FUZZ_CALL_LIMIT 33
 #define FUZZ_MAX_STACK 512
-#define FUZZ_MAX_STACK_BELOW 256 /* a subprogram that makes a tail call has less below it */
+/* If a subprogram makes a tail call, its callers' frames must total less than this. */
+#define FUZZ_MAX_STACK_BELOW 256
 #define FUZZ_MAX_FUNCS 8
 
-/* Ours. */
+/* The generator's own limits. */
 #define FUZZ_MAX_PROGS 8
 #define FUZZ_MAX_STEPS 4
 #define FUZZ_MAX_ARRAYS 3
@@ -64,21 +65,26 @@ struct fuzz_step {
 };
 
 /*
- * A function puts a mark, which differs on each entry, in its registers and stack words.
- * Then it takes its steps. It reads the marks back after each call, and before it returns.
+ * One BPF function. It writes a value (its "mark"), which differs on each entry, to
+ * some registers and stack words, and then takes its steps. It reads the marks back
+ * after each call and before it returns, which shows whether the JIT preserved
+ * them.
  */
 struct fuzz_func {
-	int frame;	      /* bytes; the lowest word, and any odd byte below it, are marked */
-	__u64 words;	      /* bit n: the word at r10 - 8 * (n + 1) is marked too */
-	unsigned int regs;    /* bit n: rn is marked, for r6 to r9 */
-	unsigned int spoiled; /* bit n: rn is written, and never read */
-	int ctx_home;	      /* the register that keeps the context, r10 for the stack, or 0 */
+	int frame;		/* bytes; the lowest word, and any odd byte below it, are marked */
+	__u64 words;		/* bit n: the word at r10 - 8 * (n + 1) is marked too */
+	unsigned int regs;	/* bit n: rn is marked, for r6 to r9 */
+	unsigned int clobbered; /* bit n: rn is written, and never read */
+	int ctx_saved_in;	/* the register that keeps the context, r10 for the stack, or 0 */
 	int nr_args;
 	bool global;
 	struct fuzz_step steps[FUZZ_MAX_STEPS];
 };
 
-/* A member may be run, or put in a slot. The later roles are hooks on a member's function. */
+/*
+ * A "member" is an ordinary program, which may be run or put in a slot. The later
+ * roles are "hooks", which attach to a member's function.
+ */
 enum fuzz_role {
 	ROLE_UNUSED,
 	ROLE_MEMBER,
@@ -96,7 +102,7 @@ struct fuzz_prog {
 	struct fuzz_func funcs[FUZZ_MAX_FUNCS + 1];
 };
 
-/* What may change between two runs. */
+/* What each slot holds and which hooks are attached. Both may change between two runs. */
 struct fuzz_links {
 	int slots[FUZZ_MAX_SLOTS]; /* a member, or FUZZ_EMPTY */
 	bool attached[FUZZ_MAX_PROGS];
@@ -107,7 +113,7 @@ struct fuzz_inputs {
 	__u8 bounds[FUZZ_NR_INPUTS];
 };
 
-/* Slots and hooks are brought to this state, and then the entry is run once. */
+/* One run: the slots and hooks are brought to this state, and then the entry is run once. */
 struct fuzz_round {
 	struct fuzz_links links;
 	struct fuzz_inputs inputs;
@@ -130,7 +136,7 @@ enum {
 	NR_SUMS
 };
 
-/* What a run leaves behind. */
+/* What the programs record about a run, to be compared with the model's prediction. */
 struct fuzz_trace {
 	__u64 entered; /* programs: the first, and one for each tail call */
 	__u64 path;    /* a hash of every function entered and step completed, in order */
@@ -169,13 +175,16 @@ static inline bool fuzz_prog__is_counted(const struct fuzz_prog *prog)
 	return prog->role == ROLE_MEMBER || (prog->role == ROLE_FREPLACE && !prog->target_func);
 }
 
-/* What goes into the path: place 0 is a function's entry, and n + 1 the end of step n. */
+/*
+ * The number that is hashed into trace.path. Place 0 is a function's entry, and
+ * place n + 1 is the end of step n.
+ */
 static inline int fuzz__event(int prog, int func, int place)
 {
 	return (prog + 1) << 8 | func << 4 | place;
 }
 
-/* The verifier's account of a frame, at its strictest. */
+/* The stack that the verifier charges for a frame, on the kernels that round up the most. */
 static inline int fuzz__charged_stack(int frame)
 {
 	return frame ? (frame + 31) / 32 * 32 : 32;
@@ -183,7 +192,7 @@ static inline int fuzz__charged_stack(int frame)
 
 __u64 fuzz_func__marked_words(const struct fuzz_func *func);
 unsigned int fuzz_func__marked_regs(const struct fuzz_func *func);
-bool fuzz_func__needs_ctx_home(const struct fuzz_func *func);
+bool fuzz_func__must_save_ctx(const struct fuzz_func *func);
 
 /* Whether the function, or one that it calls, has a step of this kind. */
 bool fuzz_prog__reaches(const struct fuzz_prog *prog, int func, enum fuzz_step_kind kind);
@@ -191,7 +200,7 @@ bool fuzz_prog__reaches(const struct fuzz_prog *prog, int func, enum fuzz_step_k
 /* A bit for each function that can run. Only those are loaded. */
 unsigned int fuzz_prog__live_funcs(const struct fuzz_prog *prog);
 
-/* Whether the graph hangs together. The shrinker's edits may break that. */
-bool fuzz_graph__is_whole(const struct fuzz_graph *graph);
+/* Whether the graph can be assembled and loaded. The shrinker's edits may break that. */
+bool fuzz_graph__is_valid(const struct fuzz_graph *graph);
 
 #endif /* __TAILCOST_FUZZ_GRAPH_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What is set up once in the kernel under test. */
+/* Creates the maps and BTF that all graphs share, and switches the kernel settings they need. */
 #include <sys/mman.h>
 #include <test_progs.h>
 #include <bpf/btf.h>
@@ -42,7 +42,7 @@ int fuzz_kernel__blind(const struct fuzz_kernel *kernel, bool on)
 	return write_setting(JIT_HARDEN, on ? '2' : kernel->old_harden);
 }
 
-/* Only the page's value tells one arena from the other. */
+/* Create an arena with one page. The value in it shows a program which arena it has read. */
 static void open_arena(struct fuzz_kernel *kernel, int index)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_MMAPABLE);
@@ -69,11 +69,13 @@ static int find_throw(void)
 }
 
 /*
- * Zeroed padding follows most prog arrays, so a read past the end looks like an empty slot. An
- * array that fills its slab object has a neighbour there. Since 1746d0555a87 ("bpf: arraymap memory
- * usage"), in 6.4, fdinfo gives an array's exact size.
+ * Find the max_entries at which a prog array exactly fills its slab object, or 0.
+ *
+ * Zeroed padding follows most arrays, so a read past the end looks like an empty
+ * slot. After an array of this size it finds the next object. Since 1746d0555a87
+ * ("bpf: arraymap memory usage"), in 6.4, fdinfo gives an array's exact size.
  */
-static __u32 find_snug_entries(void)
+static __u32 find_slab_filling_entries(void)
 {
 	int fd = bpf_map_create(BPF_MAP_TYPE_PROG_ARRAY, NULL, 4, 4, 1, NULL);
 	unsigned long size = 0;
@@ -93,23 +95,14 @@ static __u32 find_snug_entries(void)
 	return size && size < SLAB_OBJECT ? 1 + (SLAB_OBJECT - size) / sizeof(void *) : 0;
 }
 
-/* Returns what fuzz__jited_len() does, for a program that uses the state and nothing else. */
-static int try_smallest_program(const struct fuzz_kernel *kernel)
+void fuzz_kernel__open(struct fuzz_kernel *kernel)
 {
-	static struct fuzz_graph graph;
-
-	graph.progs[0].role = ROLE_MEMBER;
-	return fuzz__jited_len(kernel, &graph);
-}
-
-const char *fuzz_kernel__open(struct fuzz_kernel *kernel)
-{
-	int i, len;
+	int i;
 
 	*kernel = (struct fuzz_kernel){
 		.old_harden = read_setting(JIT_HARDEN),
 		.old_expedited = read_setting(RCU_EXPEDITED),
-		.snug_entries = find_snug_entries(),
+		.slab_filling_entries = find_slab_filling_entries(),
 		.throw_id = find_throw(),
 		.btf_fd = fuzz__load_types(),
 	};
@@ -121,15 +114,6 @@ const char *fuzz_kernel__open(struct fuzz_kernel *kernel)
 
 	kernel->state_fd = bpf_map_create(BPF_MAP_TYPE_ARRAY, "state", 4, sizeof(struct fuzz_state),
 					  1, NULL);
-	if (kernel->state_fd < 0)
-		return "this user may not create BPF maps";
-	len = try_smallest_program(kernel);
-	if (len < 0)
-		return "the generated programs need global data, which came in Linux 5.2";
-	/* The interpreter of 6.12 and 7.3 overruns its stack on a call into a larger frame. */
-	if (!len)
-		return "the JIT is off";
-	return NULL;
 }
 
 void fuzz_kernel__close(struct fuzz_kernel *kernel)

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a run must do. This mirrors assemble.c, with the kernel's part written out. */
+/* Predicts the trace of a run. It mirrors the code of assemble.c, and models the kernel's part. */
 #include <test_progs.h>
 
 #include "fuzz.h"
 
-/* Before 6.12, branching chains make up to 2^33 calls. */
+/* The most programs that a run may enter. Before 6.12, branching chains make up to 2^33 calls. */
 #define MAX_FUEL 120
-/* Enough to show that a kernel went past the end, and too little to overrun its stack. */
+/* Extra fuel: enough to show a kernel making too many calls, too little to overrun its stack. */
 #define SPARE_FUEL 4
 
 /* 33 calls from deep subprograms could need more than the kernel's 16 KiB of stack. */
@@ -28,14 +28,14 @@ struct model {
 struct frame {
 	int prog, func;
 	int below;  /* bytes of stack in use by its callers */
-	int *count; /* the tail calls that it is charged with */
+	int *count; /* the tail call count that applies to it */
 	__u64 arg;
 };
 
 static __u32 run_prog(struct model *model, struct frame frame);
 static __u32 call(struct model *model, struct frame frame);
 
-static __u64 note(struct model *model, const struct frame *frame, int place)
+static __u64 add_to_path(struct model *model, const struct frame *frame, int place)
 {
 	struct fuzz_trace *trace = model->trace;
 
@@ -116,7 +116,7 @@ static __u32 run_func(struct model *model, struct frame frame)
 	read_arguments(model, prog, &frame);
 	if (!frame.func && fuzz_prog__is_counted(prog) && ++trace->entered > model->fuel)
 		return 0;
-	mark = note(model, &frame, 0);
+	mark = add_to_path(model, &frame, 0);
 
 	for_each_step(step, func) {
 		if (step->kind == STEP_NONE || !guard_allows(model, step))
@@ -141,7 +141,7 @@ static __u32 run_func(struct model *model, struct frame frame)
 			trace->sums[BPF_REG_0] += ret;
 			read_marks(model, prog, func, mark);
 		}
-		note(model, &frame, step - func->steps + 1);
+		add_to_path(model, &frame, step - func->steps + 1);
 	}
 	read_marks(model, prog, func, mark);
 	return trace->path;

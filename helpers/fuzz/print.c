@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A graph in the verifier's notation, without the instructions that keep the trace. */
+/* Prints a graph in the verifier's notation, without the instructions that keep the trace. */
 #include <test_progs.h>
 
 #include "fuzz.h"
@@ -53,10 +53,10 @@ static void print_step(FILE *out, int prog, const struct fuzz_func *func,
 	if (step->guard)
 		fprintf(out, "if entered %s bound%d: ", step->guard == GUARD_BELOW ? "<" : ">=",
 			step->input);
-	if (passes_ctx && func->ctx_home == BPF_REG_10)
+	if (passes_ctx && func->ctx_saved_in == BPF_REG_10)
 		fputs("r1 = *(u64 *)(r10 - 8); ", out);
-	else if (passes_ctx && func->ctx_home)
-		fprintf(out, "r1 = r%d; ", func->ctx_home);
+	else if (passes_ctx && func->ctx_saved_in)
+		fprintf(out, "r1 = r%d; ", func->ctx_saved_in);
 
 	if (step->kind == STEP_TAIL_CALL) {
 		print_tail_call(out, step);
@@ -75,12 +75,12 @@ static void print_marks(FILE *out, const struct fuzz_func *func)
 	int i;
 
 	for (i = BPF_REG_6; i <= BPF_REG_9; i++)
-		if (func->spoiled & 1U << i)
+		if (func->clobbered & 1U << i)
 			fprintf(out, "    r%d = -1\n", i);
-	if (func->ctx_home == BPF_REG_10)
+	if (func->ctx_saved_in == BPF_REG_10)
 		fputs("    *(u64 *)(r10 - 8) = r1\n", out);
-	else if (func->ctx_home)
-		fprintf(out, "    r%d = r1\n", func->ctx_home);
+	else if (func->ctx_saved_in)
+		fprintf(out, "    r%d = r1\n", func->ctx_saved_in);
 	for (i = 0; i < func->frame / 8; i++)
 		if (fuzz_func__marked_words(func) & 1ULL << i)
 			fprintf(out, "    *(u64 *)(r10 - %d) = mark\n", 8 * (i + 1));
@@ -220,19 +220,19 @@ static const char *sum_name(int sum)
 
 void fuzz__print_fault(FILE *out, const struct fuzz_result *result)
 {
-	const struct fuzz_trace *expected = &result->expected, *came = &result->came;
+	const struct fuzz_trace *expected = &result->expected, *actual = &result->actual;
 	int sum = 0;
 
-	while (sum < NR_SUMS && came->sums[sum] == expected->sums[sum])
+	while (sum < NR_SUMS && actual->sums[sum] == expected->sums[sum])
 		sum++;
 
 	if (result->status == FUZZ_REFUSED)
 		fprintf(out, "The kernel refused to %s\n", result->refusal);
-	else if (came->entered != expected->entered)
+	else if (actual->entered != expected->entered)
 		fprintf(out, "Expected %lld tail calls, but %lld came%s.\n",
-			(long long)expected->entered - 1, (long long)came->entered - 1,
-			came->entered > result->fuel ? " before the run was cut short" : "");
-	else if (came->path != expected->path)
+			(long long)expected->entered - 1, (long long)actual->entered - 1,
+			actual->entered > result->fuel ? " before the run was cut short" : "");
+	else if (actual->path != expected->path)
 		fputs("The number of tail calls is right, but other code ran than expected.\n",
 		      out);
 	else if (sum < NR_SUMS)
@@ -242,28 +242,28 @@ void fuzz__print_fault(FILE *out, const struct fuzz_result *result)
 		fputs("The right code ran, but the run returned a wrong value.\n", out);
 }
 
-static void print_row(FILE *out, const char *name, __u64 expected, __u64 came)
+static void print_row(FILE *out, const char *name, __u64 expected, __u64 actual)
 {
-	if (came != expected)
-		fprintf(out, "%s: expected %#llx, came %#llx\n", name, (unsigned long long)expected,
-			(unsigned long long)came);
+	if (actual != expected)
+		fprintf(out, "%s: expected %#llx, got %#llx\n", name, (unsigned long long)expected,
+			(unsigned long long)actual);
 }
 
-/* Whatever follows from an earlier difference is left out. */
+/* Print the values that differ, except those that follow from an earlier difference. */
 void fuzz__print_traces(FILE *out, const struct fuzz_result *result)
 {
-	const struct fuzz_trace *expected = &result->expected, *came = &result->came;
+	const struct fuzz_trace *expected = &result->expected, *actual = &result->actual;
 	char name[48];
 	int sum;
 
-	if (result->status != FUZZ_DIFFERED || came->entered != expected->entered)
+	if (result->status != FUZZ_DIFFERED || actual->entered != expected->entered)
 		return;
-	print_row(out, "hash of the path", expected->path, came->path);
-	if (came->path != expected->path)
+	print_row(out, "hash of the path", expected->path, actual->path);
+	if (actual->path != expected->path)
 		return;
 	for (sum = 0; sum < NR_SUMS; sum++) {
 		snprintf(name, sizeof(name), "sum of %s", sum_name(sum));
-		print_row(out, name, expected->sums[sum], came->sums[sum]);
+		print_row(out, name, expected->sums[sum], actual->sums[sum]);
 	}
-	print_row(out, "return value", expected->retval, came->retval);
+	print_row(out, "return value", expected->retval, actual->retval);
 }

@@ -37,7 +37,7 @@ static void endless_chain(struct fuzz_graph *graph)
 static void chain_past_empty_slot(struct fuzz_graph *graph)
 {
 	one_call(graph);
-	graph->progs[1].funcs[0] = (struct fuzz_func){ .ctx_home = BPF_REG_6,
+	graph->progs[1].funcs[0] = (struct fuzz_func){ .ctx_saved_in = BPF_REG_6,
 						       .steps = { tail_call_1, tail_call_0 } };
 }
 
@@ -51,7 +51,7 @@ static void call_from_subprog(struct fuzz_graph *graph)
 static void two_chains_from_subprog(struct fuzz_graph *graph)
 {
 	call_from_subprog(graph);
-	graph->progs[0].funcs[0].ctx_home = BPF_REG_6;
+	graph->progs[0].funcs[0].ctx_saved_in = BPF_REG_6;
 	graph->progs[0].funcs[0].steps[1] = call_f1;
 	graph->progs[1].funcs[0].steps[0] = tail_call_0;
 }
@@ -274,9 +274,12 @@ static bool probe_counting(struct prober *prober)
 	if (!traits[HAS_TRACERS])
 		return true;
 
-	/* The old trampoline hands on whatever is in rax. Only the count may suffer from that. */
+	/*
+	 * Before 6.7 a trampoline passes on whatever is in rax as the count. Accept
+	 * a wrong count from it, and nothing else.
+	 */
 	if (!since_6_12 && try_trait(prober, &trampoline, true) == FUZZ_DIFFERED &&
-	    prober->result.came.entered != prober->result.expected.entered) {
+	    prober->result.actual.entered != prober->result.expected.entered) {
 		prober->kernel->traits[TRAMPOLINE_KEEPS_COUNT] = false;
 		record_trait(prober->kernel, &trampoline);
 		return true;
@@ -284,7 +287,10 @@ static bool probe_counting(struct prober *prober)
 	return require(prober, &trampoline, true);
 }
 
-/* Only the code shows one: it starts otherwise for a frame of 64 bytes than for one of 48. */
+/*
+ * Detect private stacks by the size of the code. Only frames of 64 bytes or more
+ * get one, and that takes a longer prologue.
+ */
 static void probe_private_stacks(struct prober *prober)
 {
 	static const struct probe probe = { HAS_PRIVATE_STACKS, "private stacks" };
@@ -313,6 +319,22 @@ static void note_absent_features(const struct fuzz_kernel *kernel)
 	if (names[0])
 		summary__note(FUZZ_TEST, "Not in this kernel, so not covered: %s.",
 			      names + strlen(", "));
+}
+
+const char *fuzz__why_unsupported(const struct fuzz_kernel *kernel)
+{
+	static const struct fuzz_graph smallest = { .progs[0].role = ROLE_MEMBER };
+	int len;
+
+	if (kernel->state_fd < 0)
+		return "this user may not create BPF maps";
+	len = fuzz__jited_len(kernel, &smallest);
+	if (len < 0)
+		return "the generated programs need global data, which came in Linux 5.2";
+	/* The interpreter of 6.12 and 7.3 overruns its stack on a call into a larger frame. */
+	if (!len)
+		return "the JIT is off";
+	return NULL;
 }
 
 bool fuzz__probe(struct fuzz_kernel *kernel)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Where word of a failure goes: the test's log, the results, and the console. */
+/* Reports a failure to the test's log, the results and the console. */
 #include <test_progs.h>
 
 #include "../results.h"
@@ -11,7 +11,10 @@ struct text {
 	size_t len;
 };
 
-/* Not /dev/kmsg, where a long run would push a warning out of the kernel's log. */
+/*
+ * This writes to the console. In /dev/kmsg, a long run would push a warning out of
+ * the kernel's log.
+ */
 void fuzz__announce(const char *format, ...)
 {
 	static int console = -1;
@@ -78,7 +81,10 @@ void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_g
 {
 	struct text text;
 
-	/* A kernel that got one graph wrong may not live through the shrinking. */
+	/*
+	 * Announce the failure first: a kernel that got one graph wrong may crash
+	 * while it is shrunk.
+	 */
 	fuzz__print_fault(begin(&text), result);
 	fuzz__announce("seed %llu failed: %s", (unsigned long long)seed, end(&text));
 	free(text.data);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Puts a graph in the kernel, runs it, and holds each run against the model. */
+/* Loads a graph, runs its rounds, and compares each run with the model's prediction. */
 #include <test_progs.h>
 
 #include "fuzz.h"
@@ -14,7 +14,7 @@ struct loaded {
 	int link_fds[FUZZ_MAX_PROGS];
 };
 
-/* Returns err, and if that is an error, keeps what the kernel would not do. */
+/* If err is an error, record that the kernel refused this action. Returns err. */
 static int check(struct loaded *loaded, int err, const char *action, int index)
 {
 	struct fuzz_result *result = loaded->result;
@@ -27,7 +27,10 @@ static int check(struct loaded *loaded, int err, const char *action, int index)
 	return err;
 }
 
-/* The verifier's reason is the last line of its log but for the statistics. */
+/*
+ * Add the verifier's reason to the refusal. It is the last line of the log before
+ * the statistics.
+ */
 static void add_reason(struct fuzz_result *result, char *log)
 {
 	size_t used = strlen(result->refusal);
@@ -133,8 +136,9 @@ static int set_hook(struct loaded *loaded, int hook, bool attached)
 }
 
 /*
- * A slot is filled as soon as its program is loaded. So the JIT itself links the jumps of later
- * programs, and the map's update links those of earlier ones.
+ * Create the arrays and load the members. Each slot is filled as soon as its
+ * program is loaded, to cover both ways of linking a direct jump: by the JIT in
+ * later programs, and by the map update in earlier ones.
  */
 static int load_members(struct loaded *loaded)
 {
@@ -209,8 +213,8 @@ static int run_round(struct loaded *loaded, const struct fuzz_round *round)
 	if (set_links(loaded, &round->links) ||
 	    check(loaded, run_once(loaded, round->entry, &state), "run p", round->entry))
 		return -1;
-	result->came = state.trace;
-	if (!memcmp(&result->came, &result->expected, sizeof(result->came)))
+	result->actual = state.trace;
+	if (!memcmp(&result->actual, &result->expected, sizeof(result->actual)))
 		return 0;
 	result->status = FUZZ_DIFFERED;
 	return -1;

@@ -10,9 +10,9 @@
 struct shrinker {
 	const struct fuzz_kernel *kernel;
 	struct fuzz_graph *best;
-	struct fuzz_result *result; /* the best's */
+	struct fuzz_result *result; /* of running the best graph */
 	struct fuzz_graph trial;
-	int runs, gains;
+	int runs, kept_edits;
 };
 
 /* Keep the edits made to the trial if it fails in the same way, or else undo them. */
@@ -24,12 +24,12 @@ static void attempt(struct shrinker *shrinker)
 	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): padding costs a run at worst */
 	if (!memcmp(trial, shrinker->best, sizeof(*trial)))
 		return;
-	if (fuzz_graph__is_whole(trial) && shrinker->runs++ < MAX_RUNS &&
+	if (fuzz_graph__is_valid(trial) && shrinker->runs++ < MAX_RUNS &&
 	    fuzz__run(shrinker->kernel, trial, &result) == shrinker->result->status) {
 		trial->nr_rounds = result.round + 1;
 		memcpy(shrinker->best, trial, sizeof(*trial));
 		*shrinker->result = result;
-		shrinker->gains++;
+		shrinker->kept_edits++;
 	} else {
 		memcpy(trial, shrinker->best, sizeof(*trial));
 	}
@@ -43,7 +43,10 @@ static void drop_rounds(struct shrinker *shrinker)
 	graph->rounds[0] = graph->rounds[graph->nr_rounds - 1];
 	graph->nr_rounds = 1;
 	attempt(shrinker);
-	/* If that passed, the failure takes a change between two runs. */
+	/*
+	 * If the last round alone passes, the failure needs a change between
+	 * rounds: drop them one by one.
+	 */
 	for (i = graph->nr_rounds - 2; i >= 0; i--) {
 		if (i + 1 >= graph->nr_rounds)
 			continue;
@@ -55,7 +58,7 @@ static void drop_rounds(struct shrinker *shrinker)
 }
 
 /* Remove a program and its hooks. Another member, or nothing, takes its places. */
-static void replace_prog(struct fuzz_graph *graph, int prog, int heir)
+static void replace_prog(struct fuzz_graph *graph, int prog, int substitute)
 {
 	struct fuzz_round *round;
 	int i;
@@ -65,27 +68,27 @@ static void replace_prog(struct fuzz_graph *graph, int prog, int heir)
 		if (fuzz_prog__is_hook(&graph->progs[i]) && graph->progs[i].target_prog == prog)
 			graph->progs[i].role = ROLE_UNUSED;
 	for (round = graph->rounds; round < graph->rounds + graph->nr_rounds; round++) {
-		if (round->entry == prog && heir != FUZZ_EMPTY)
-			round->entry = heir;
+		if (round->entry == prog && substitute != FUZZ_EMPTY)
+			round->entry = substitute;
 		for (i = 0; i < graph->nr_slots; i++)
 			if (round->links.slots[i] == prog)
-				round->links.slots[i] = heir;
+				round->links.slots[i] = substitute;
 	}
 }
 
 static void drop_progs(struct shrinker *shrinker)
 {
 	struct fuzz_graph *graph = &shrinker->trial;
-	int prog, heir;
+	int prog, substitute;
 
 	for (prog = FUZZ_MAX_PROGS - 1; prog >= 0; prog--) {
 		replace_prog(graph, prog, FUZZ_EMPTY);
 		attempt(shrinker);
-		for (heir = 0; heir < FUZZ_MAX_PROGS; heir++) {
-			if (heir == prog || graph->progs[prog].role != ROLE_MEMBER ||
-			    graph->progs[heir].role != ROLE_MEMBER)
+		for (substitute = 0; substitute < FUZZ_MAX_PROGS; substitute++) {
+			if (substitute == prog || graph->progs[prog].role != ROLE_MEMBER ||
+			    graph->progs[substitute].role != ROLE_MEMBER)
 				continue;
-			replace_prog(graph, prog, heir);
+			replace_prog(graph, prog, substitute);
 			attempt(shrinker);
 		}
 	}
@@ -118,7 +121,7 @@ static void simplify_step(struct shrinker *shrinker, const struct fuzz_prog *pro
 	attempt(shrinker);
 
 	if (step->kind == STEP_CALL) {
-		/* Do here what the callee does. */
+		/* Try the callee's first step in place of the call. */
 		for_each_step(inner, &prog->funcs[step->callee]) {
 			if (inner->kind == STEP_NONE)
 				continue;
@@ -140,14 +143,14 @@ static void simplify_frame(struct shrinker *shrinker, struct fuzz_func *func)
 {
 	int reg;
 
-	func->ctx_home = 0;
+	func->ctx_saved_in = 0;
 	attempt(shrinker);
-	func->regs = func->spoiled = 0;
+	func->regs = func->clobbered = 0;
 	attempt(shrinker);
 	for (reg = BPF_REG_6; reg <= BPF_REG_9; reg++) {
 		func->regs &= ~(1U << reg);
 		attempt(shrinker);
-		func->spoiled &= ~(1U << reg);
+		func->clobbered &= ~(1U << reg);
 		attempt(shrinker);
 	}
 	func->frame = 0;
@@ -194,7 +197,7 @@ void fuzz__shrink(const struct fuzz_kernel *kernel, struct fuzz_graph *graph,
 	shrinker = (struct shrinker){ kernel, graph, result };
 	memcpy(trial, graph, sizeof(*graph));
 	do {
-		shrinker.gains = 0;
+		shrinker.kept_edits = 0;
 		drop_rounds(&shrinker);
 		drop_progs(&shrinker);
 		empty_slots(&shrinker);
@@ -203,5 +206,5 @@ void fuzz__shrink(const struct fuzz_kernel *kernel, struct fuzz_graph *graph,
 		for (i = 0; i < FUZZ_MAX_PROGS; i++)
 			if (trial->progs[i].role != ROLE_UNUSED)
 				simplify_prog(&shrinker, &trial->progs[i]);
-	} while (shrinker.gains);
+	} while (shrinker.kept_edits);
 }

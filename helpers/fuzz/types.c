@@ -1,18 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Tail calls in subprograms, and hooks, need BTF. It is loaded once, for all graphs. */
+/* Builds the BTF for all graphs, once. Tail calls in subprograms need BTF, and so do hooks. */
 #include <test_progs.h>
 #include <bpf/btf.h>
 
 #include "fuzz.h"
 
-/* Each level holds those before it. An older kernel refuses the later ones. */
+/*
+ * How much the BTF describes. Each level adds to the one before; an old kernel
+ * refuses the later ones.
+ */
 enum level {
 	STATIC_FUNCS,
 	GLOBAL_FUNCS,
 	HANDLERS
 };
 
-/* A hook finds its function by type, so every place in a program has types of its own. */
+/*
+ * Type ids, by [is global][function][arguments]. A hook names its target by type
+ * id, so no two functions of a program may share one.
+ */
 static int func_ids[2][FUZZ_MAX_FUNCS][FUZZ_MAX_ARGS + 1];
 static int handler_id, main_with_handler_id;
 
