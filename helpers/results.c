@@ -85,6 +85,7 @@ void results__start(int fd)
 	json__string(json, "date", date);
 	json__string(json, "label", getenv("TAILCOST_LABEL") ?: "");
 	json__string(json, "origin", getenv("TAILCOST_ORIGIN") ?: "");
+	json__string(json, "imitates", getenv("TAILCOST_IMITATES") ?: "");
 	machine__describe(json);
 	record__end(&record);
 }

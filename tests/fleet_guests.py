@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from support import run
 from vmtest import tools
-from vmtest.guests import qemu
+from vmtest.guests import cpus, qemu
 from vmtest.kernels import cache, debian
 from vmtest.kernels.version import Version
 
@@ -101,7 +101,7 @@ def _qemu(disk, console):
     kvm = ("-accel", "kvm", "-cpu", "host")
     return [
         *("qemu-system-x86_64", "-nodefaults", "-display", "none", "-m", "1024"),
-        *(("-accel", "tcg", "-cpu", qemu.EMULATED_CPU) if qemu.kvm_problem() else kvm),
+        *(("-accel", "tcg", "-cpu", cpus.GENERIC_MODEL) if qemu.kvm_problem() else kvm),
         *("-drive", f"file={disk},format=raw,if=virtio", "-serial", f"file:{console}"),
     ]
 

@@ -26,7 +26,7 @@ LAYERS = [
     "vmtest.kernels",
     "vmtest.guests",
     "vmtest.arguments",
-    "vmtest.handover",
+    "vmtest.handover vmtest.machine",
     "vmtest.__main__",
     "bench studies",
 ]

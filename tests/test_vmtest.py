@@ -129,7 +129,7 @@ def test_a_timed_guest_is_pinned_to_a_performance_core(image, tmp_path):
         cores.write_text(f"{cpu},9000-9003\n")
         assert qemu.choose_cpu(cores) == cpu
 
-    machine = qemu.Machine(False, False, False, "", 9, cpu=cpu)
+    machine = qemu.Machine(False, False, False, "", 9, pinned_to=cpu)
     with subprocess.Popen([*machine.command(image, cores, ""), "-S"], cwd=tmp_path) as process:
         try:
             wait_for(lambda: "qemu" in Path(f"/proc/{process.pid}/comm").read_text())

@@ -10,12 +10,13 @@ from pathlib import Path
 from types import FrameType
 
 from tailcost.errors import status_of
-from vmtest import arguments, scratch, tools
+from vmtest import arguments, scratch
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import fuzzing, guest, jobs, matrix, qemu, selftests
+from vmtest.guests import fuzzing, guest, jobs, matrix, selftests
 from vmtest.guests.initramfs import Job
 from vmtest.kernels import cache, kconfig, patches, resolve
+from vmtest.machine import choose_machine, second_mode
 
 DEFAULT_COMMAND = jobs.command(*jobs.TESTS)
 KVM_BOOTS = 5  # a boot is one sample of a native figure
@@ -59,24 +60,6 @@ def _jobs_for_verdict(args: Options, job: Job, guests: list[guest.Guest]) -> dic
     }
 
 
-def _machine(args: Options, job: Job) -> qemu.Machine:
-    tools.require("qemu-system-x86_64")
-    problem = "--accel tcg" if args.accel == "tcg" else qemu.kvm_problem()
-    if problem and args.accel == "kvm":
-        raise VmtestError(f"KVM does not work here: {problem}.\nUse --accel tcg, or leave it out.")
-    if problem and args.accel == "auto":
-        say(f"the guests are emulated, since KVM does not work here: {problem}")
-    return qemu.Machine(
-        kvm=not problem,
-        # -icount skips over every sleep, which only the suite is sure not to mind.
-        icount=bool(problem) and job.runs_suite and not job.interactive,
-        interactive=job.interactive,
-        append=" ".join(args.append),
-        timeout=args.timeout,
-        cpu=None if problem else qemu.choose_cpu(),
-    )
-
-
 def _output_folder(args: Options) -> Path:
     """Not the current folder by default: under git bisect that is the user's tree."""
     folder: Path = args.output or cache.root() / "results" / time.strftime("%Y%m%d-%H%M%S")
@@ -86,18 +69,8 @@ def _output_folder(args: Options) -> Path:
     return folder
 
 
-def _second_mode(args: Options, machine: qemu.Machine) -> guest.Mode | None:
-    """A patch is tried with retpolines and without. The emulated CPU gets them by default."""
-    if args.retpoline or args.command or args.shell:
-        return None
-    sysfs = Path("/sys/devices/system/cpu/vulnerabilities/spectre_v2")
-    has_them = not machine.kvm or (sysfs.exists() and "etpoline" in sysfs.read_text())
-    return guest.MODES["off" if has_them else "on"]
-
-
 def _run(args: Options) -> int:
     job = _job(args)
-    machine = _machine(args, job)
     folder = _output_folder(args)
     series = patches.read(args.patch)
     modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
@@ -107,9 +80,10 @@ def _run(args: Options) -> int:
 
         baseline = handover.read_baseline(args.baseline, modes)
 
+    machine = choose_machine(args, job, [each.facts for each in baseline])
     config = kconfig.from_arguments(args.config)
-    second_mode = _second_mode(args, machine)
-    guests = guest.plan(args.kernel, modes, config, series, second_mode, selftests=args.selftests)
+    second = second_mode(args, machine)
+    guests = guest.plan(args.kernel, modes, config, series, second, selftests=args.selftests)
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tailcost.arguments import number, percent
 from tailcost.project import VERSION
+from vmtest.guests import cpus, memory
 from vmtest.guests.guest import MODES, Mode
 
 MAX_BOOTS = 999
@@ -47,6 +48,8 @@ class Options:
     config: list[str]
     append: list[str]
     accel: str
+    cpu: str | None
+    memory: int | None
     timeout: float
     boots: int | None
     copy: list[Path]
@@ -75,6 +78,20 @@ def _modes(text: str) -> list[Mode]:
     if not names or not set(names) <= set(MODES):
         raise argparse.ArgumentTypeError(f"takes a list of {', '.join(MODES)}, not {text!r}")
     return [MODES[name] for name in names]
+
+
+def _cpu(text: str) -> str:
+    names = {name.lower(): name for name in cpus.NAMES} | {"qemu64": cpus.GENERIC}
+    if not (name := names.get(text.strip().lower())):
+        raise argparse.ArgumentTypeError(f"takes one of {', '.join(cpus.NAMES)}, not {text!r}")
+    return name
+
+
+def _size(text: str) -> int:
+    try:
+        return memory.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
 
 
 def seconds(text: str) -> float:
@@ -135,6 +152,19 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("running").add_argument
     add("--accel", type=str.lower, choices=("auto", "kvm", "tcg"), default="auto")
+    add(
+        "--cpu",
+        type=_cpu,
+        metavar="MODEL",
+        help="the CPU that guests choose their mitigations for: host (the default); generic, for "
+        f"counts that are the same on every machine; or one of {', '.join(cpus.MODELS)}",
+    )
+    add(
+        "--memory",
+        type=_size,
+        metavar="SIZE",
+        help="of each guest, such as 2G (default: 512M, and more for large maps and files)",
+    )
     add(
         "--timeout",
         type=seconds,

@@ -115,7 +115,7 @@ def boot(
 ) -> Boot:
     result = Boot(guest)
     with temporary_folder() as scratch:
-        archive = initramfs.pack(guest, job, scratch)
+        archive = initramfs.pack(guest, job, machine.imitation, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
         ending = VmtestError("the guest stopped before its command had ended")
         repeatable = not stream and _is_repeatable(guest, job, machine)

@@ -26,13 +26,13 @@ class Mode:
         return f"retpoline {self.name}"
 
 
-# The JIT prefers an ITS thunk to everything else, so the other modes turn that off.
+# The ITS mitigation cannot be had with these two jumps. With retpolines it keeps its return thunk.
 NO_ITS = "indirect_target_selection=off"
 MODES = {
     mode.name: mode
     for mode in (
         # Plain "retpoline" means lfence on AMD before 5.17.
-        Mode("on", f"spectre_v2=retpoline,generic {NO_ITS}", "retpoline"),
+        Mode("on", "spectre_v2=retpoline,generic", "retpoline"),
         Mode("off", f"spectre_v2=off {NO_ITS}", "plain"),
         Mode("lfence", f"spectre_v2=retpoline,lfence {NO_ITS}", "lfence"),
         # Retpolines need no ITS thunk, so this takes KVM and a CPU with enhanced IBRS.

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from tailcost import project
+from tailcost.results.mitigations import Imitation
 from vmtest import tools
 from vmtest.errors import VmtestError
 from vmtest.guests import libraries
@@ -94,7 +95,7 @@ def _libraries(files: Files) -> list[Path]:
     return list(dict.fromkeys(lib for path in executables for lib in libraries.needed_by(path)))
 
 
-def _job_script(guest: Guest, job: Job, shared: Sequence[Path]) -> str:
+def _job_script(guest: Guest, job: Job, imitation: Imitation | None, shared: Sequence[Path]) -> str:
     variables = {
         "wanted_jump": guest.mode.jump if guest.mode else "",
         "interactive": "yes" if job.interactive else "",
@@ -103,12 +104,13 @@ def _job_script(guest: Guest, job: Job, shared: Sequence[Path]) -> str:
         "export LD_LIBRARY_PATH": ":".join(dict.fromkeys(str(path.parent) for path in shared)),
         "export TAILCOST_LABEL": guest.label,
         "export TAILCOST_ORIGIN": guest.kernel.origin,
+        "export TAILCOST_IMITATES": str(imitation or ""),
     }
     lines = [f"{name}={shlex.quote(value)}\n" for name, value in variables.items()]
     return "".join(lines) + f"set -- {shlex.join(job.command)}\n"
 
 
-def pack(guest: Guest, job: Job, scratch: Path) -> Path:
+def pack(guest: Guest, job: Job, imitation: Imitation | None, scratch: Path) -> Path:
     root, archive = scratch / "root", scratch / "initramfs"
     files = _files(guest, job) | {name.lstrip("/"): path for name, path in job.placed.items()}
     shared = _libraries(files)
@@ -124,7 +126,7 @@ def pack(guest: Guest, job: Job, scratch: Path) -> Path:
             (root / name).symlink_to(path.absolute())
     shutil.copy(Path(__file__).with_name("init.sh"), root / "init")
     (root / "init").chmod(0o755)
-    (root / "job").write_bytes(os.fsencode(_job_script(guest, job, shared)))
+    (root / "job").write_bytes(os.fsencode(_job_script(guest, job, imitation, shared)))
     (root / "stdin").write_bytes(job.stdin)
 
     names = "".join(f"{path.relative_to(root)}\0" for path in sorted(root.rglob("*")))

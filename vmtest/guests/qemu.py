@@ -12,18 +12,15 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tailcost.results.mitigations import Imitation
 from vmtest import tools
 from vmtest.errors import VmtestError
+from vmtest.guests import cpus, memory
 
 KVM_CREATE_VM = 0xAE01
 POLL_EVERY = 0.02  # seconds
 TIMED_OUT = "the guest was still running"
-MEMORY = 512  # MiB
 PERFORMANCE_CORES = Path("/sys/devices/cpu_core/cpus")  # only on Intel's hybrid CPUs
-
-# The CPU model decides which mitigations a kernel turns on, so it is fixed. These
-# features bring qemu64 up to x86-64-v2, and RDRAND keeps getrandom() from blocking.
-EMULATED_CPU = "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt,+rdrand"
 
 KERNEL_ARGUMENTS = (
     "console=ttyS0,115200",
@@ -97,11 +94,6 @@ def choose_cpu(performance_cores: Path = PERFORMANCE_CORES) -> int:
     return current if current in candidates else max(candidates)
 
 
-def _memory(initramfs: Path) -> int:
-    """In MiB. The archive is unpacked beside itself, into a tmpfs of half of the memory."""
-    return max(MEMORY, MEMORY // 2 + 4 * (initramfs.stat().st_size >> 20))
-
-
 @dataclass(frozen=True)
 class Machine:
     kvm: bool
@@ -109,24 +101,30 @@ class Machine:
     interactive: bool
     append: str
     timeout: float
-    cpu: int | None = None  # the host's CPU that QEMU is pinned to
+    pinned_to: int | None = None  # the host's CPU that QEMU runs on
+    imitation: Imitation | None = None  # never under KVM, where the guest sees the real CPU
+    memory: int | None = None  # in MiB, if the user gave a size
+    memory_for_maps: int = 0
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
         """The ports are files in the current folder."""
         cmdline = [
             *KERNEL_ARGUMENTS,
             *(ICOUNT_ARGUMENTS if self.icount else ()),
+            *cpus.boot_options(self.imitation),
+            # These come last, since a kernel takes the last of two settings.
             arguments,
             self.append,
         ]
         command: list[str | Path] = ["qemu-system-x86_64", "-nodefaults", "-no-user-config"]
-        command += ["-display", "none", "-no-reboot", "-m", str(_memory(initramfs))]
-        if self.cpu is not None:
-            command = ["taskset", "--cpu-list", str(self.cpu), *command]
+        size = self.memory or memory.for_guest(initramfs, self.memory_for_maps)
+        command += ["-display", "none", "-no-reboot", "-m", str(size)]
+        if self.pinned_to is not None:
+            command = ["taskset", "--cpu-list", str(self.pinned_to), *command]
         command += (
             ["-accel", "kvm", "-cpu", "host"]
             if self.kvm
-            else ["-accel", "tcg", "-cpu", EMULATED_CPU]
+            else ["-accel", "tcg", "-cpu", cpus.qemu_model(self.imitation)]
         )
         if not self.kvm and not self.interactive:
             # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.

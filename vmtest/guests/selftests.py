@@ -122,7 +122,7 @@ def run_all(
     outcomes: Sequence[matrix.Boots], machine: Machine, folder: Path
 ) -> dict[Guest, list[Suite]]:
     """Nothing is timed or counted here, so the guests run side by side at their full speed."""
-    machine = replace(machine, icount=False, interactive=False, cpu=None)
+    machine = replace(machine, icount=False, interactive=False, pinned_to=None)
     stop = threading.Event()
 
     def run(before: matrix.Boots) -> list[Suite]:

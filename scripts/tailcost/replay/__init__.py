@@ -13,12 +13,14 @@ import numpy as np
 from tailcost.errors import TailcostError
 from tailcost.replay import caveats, plan, rivals, runner
 from tailcost.replay.allocator import allocator_of
+from tailcost.replay.fit import Fit
 from tailcost.replay.pieces import Plan
 from tailcost.replay.runner import Times
 from tailcost.replay.vet import BrokenError, UnfaithfulError
 from tailcost.results import Run, steadiness
 from tailcost.results.cpu import Cpu
 from tailcost.results.graph import Entry, Figured, Graph
+from tailcost.results.mitigations import Defences
 from tailcost.results.records import End, Note, Record, Reference, ReplayFacts, Samples
 from tailcost.results.subject import Subject
 
@@ -61,7 +63,7 @@ class Timed:
             if number in needed or entry.length is None or entry.length in lengths
         ]
 
-    def samples(self, least: runner.Least) -> list[Samples]:
+    def samples(self, least: runner.Least, fit: Fit) -> list[Samples]:
         """A later process that had its own core takes the place of one that had not."""
         graph, kept = self.graph, runner.worth_keeping(self.references, least)
         return [
@@ -80,6 +82,12 @@ class Timed:
                 dropped=0,
                 headline=figured.headline,
                 values=[values[process] for process in kept],
+                caveat=caveats.on_code(
+                    graph,
+                    fit,
+                    makes_calls=not (isinstance(figured, Entry) and figured.makes_no_call),
+                    is_whole_run=isinstance(figured, Entry),
+                ),
             )
             for figured, values in self.values.items()
         ]
@@ -181,7 +189,7 @@ def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], boo
     for cause, titles in refused.values():
         replay.refuse(", ".join(titles), cause)
     if replay.graphs:
-        replay.note(caveats.on_store_bypass() + caveats.on_mitigation(subject.facts))
+        replay.note(caveats.on_store_bypass())
     return replay
 
 
@@ -226,12 +234,14 @@ def sample(
     for replay in (each for each in replays if each.graphs):
         replay.reference += [process.reference for process in processes]
         replay.least = min(process.least for process in processes)
+        cpu = replay.facts.processor
+        fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
         replay.samples = [
-            each for timed in replay.graphs.values() for each in timed.samples(replay.least)
+            each for timed in replay.graphs.values() for each in timed.samples(replay.least, fit)
         ]
         for samples in replay.samples:
-            samples.caveat = caveats.on_figure(samples, replay.subject, replay.facts.processor)
-        replay.note(disturbances + caveats.explain(replay.samples))
+            samples.caveat = samples.caveat or caveats.on_figure(samples, replay.subject, cpu)
+        replay.note(disturbances + caveats.explain(replay.samples, fit))
 
 
 def measure(

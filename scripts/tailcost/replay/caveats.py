@@ -6,31 +6,37 @@ import statistics
 from collections.abc import Sequence
 from pathlib import Path
 
+from tailcost.replay.fit import Fit
 from tailcost.results.cpu import Cpu
-from tailcost.results.records import Facts, Samples
+from tailcost.results.graph import Graph
+from tailcost.results.records import Samples
 from tailcost.results.subject import Subject
 
 BLIND = "blind to IBRS"
+OTHER_JUMP, OTHER_RETURN = "not this CPU's jump", "not this CPU's return"
 FAR_OFF = 1.25  # times, or parts of, the kernel's own figure
 LEAST_GAP = 1  # ns
 
 
 def forbids_verdict(caveat: str) -> bool:
     """Whether a figure with this caveat is too far from the kernel's own to be judged."""
-    return caveat == BLIND
+    return caveat in {BLIND, OTHER_JUMP, OTHER_RETURN}
 
 
-def _spectre_v2(text: str) -> str:
-    """The first clause is the defence against indirect jumps."""
-    mode = re.split(r"[;,]", text)[0].removeprefix("Mitigation: ").strip()
-    return "retpolines" if re.fullmatch(r"(?i)(full generic )?retpolines?", mode) else mode
+def on_code(graph: Graph, fit: Fit, *, makes_calls: bool, is_whole_run: bool) -> str:
+    """Return a caveat if a figure depends on a jump or a return that is not as in the kernel."""
+    if makes_calls and graph.jump not in {None, "direct"}:
+        if not fit.has_jump(graph):
+            return OTHER_JUMP
+        if fit.uses_ibrs() and fit.indirect_jump(graph) != "retpoline":
+            return BLIND
+    # Every run ends in a return. That cancels in a difference of runs, unless functions add more.
+    has_functions = any(len(program.functions) > 1 for program in graph.programs)
+    return OTHER_RETURN if (is_whole_run or has_functions) and not fit.has_return(graph) else ""
 
 
 def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
-    """Enhanced and automatic IBRS stay on in user space, and keep the predictor."""
-    uses_ibrs = _spectre_v2(subject.facts.mitigations.get("spectre_v2", "")) == "IBRS"
-    if uses_ibrs and samples.jump in {"plain", "lfence", "its"}:
-        return BLIND
+    """Return a caveat if the kernel's own time on this CPU is far from the replayed one."""
     # A whole run includes the loop around it, which is not the same in both.
     if not samples.metric or not cpu.may_be(subject.facts.processor):
         return ""
@@ -47,35 +53,24 @@ def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
     return f"native: {native:.2f}" if more > max(less * FAR_OFF, less + LEAST_GAP) else ""
 
 
-def explain(figures: Sequence[Samples]) -> list[str]:
-    remarks = []
-    if any(samples.caveat == BLIND for samples in figures):
-        remarks.append(
-            f"{BLIND}: this kernel uses IBRS, under which an indirect jump can cost several "
-            "times what replay finds for it in user space."
-        )
-    if off := [each.case for each in figures if each.headline and each.caveat not in {"", BLIND}]:
+def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
+    """Return a note for each kind of caveat that these figures have."""
+    here, ending = fit.here, f"{fit.cause()}. Such rows get no verdict."
+    notes = {
+        BLIND: "this kernel uses IBRS, under which an indirect jump can cost several times what "
+        "replay finds for it in user space.",
+        OTHER_JUMP: f"a kernel on this CPU emits the {here.jump} jump for a dynamic key. {ending}",
+        OTHER_RETURN: "a kernel on this CPU returns "
+        f"{'with a plain ret' if here.returns == 'plain' else f'through {here.returns}'}. {ending}",
+    }
+    found = {samples.caveat for samples in figures}
+    remarks = [f"{caveat}: {text}" for caveat, text in notes.items() if caveat in found]
+    if off := [each.case for each in figures if each.headline and each.caveat not in {"", *notes}]:
         remarks.append(
             f"replay differs widely from the kernel's own times on this CPU: {', '.join(off)}. "
             "Trust those."
         )
     return remarks
-
-
-def on_mitigation(facts: Facts) -> list[str]:
-    path = Path("/sys/devices/system/cpu/vulnerabilities/spectre_v2")
-    if facts.clock == "real" or "spectre_v2=" in facts.cmdline or not path.exists():
-        return []
-    guest, host = (
-        _spectre_v2(facts.mitigations.get("spectre_v2", "")),
-        _spectre_v2(path.read_text()),
-    )
-    if not guest or guest == host:
-        return []
-    return [
-        f"the guest chose its Spectre v2 mitigation ({guest}) for an emulated CPU. This "
-        f"machine's own is {host}, so here that kernel may emit another jump; see --retpoline."
-    ]
 
 
 def on_store_bypass() -> list[str]:

@@ -58,7 +58,7 @@ class Run:
         stored = [as_graph(each) for each in self.records if isinstance(each, Graph | Capture)]
         if self.facts.format >= 3:
             return stored
-        from tailcost.results import format2  # noqa: PLC0415
+        from tailcost.results import format2
 
         return list(map(format2.migrate_graph, stored))
 

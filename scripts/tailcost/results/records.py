@@ -18,6 +18,7 @@ from tailcost.results.fields import Source as Source
 from tailcost.results.format1 import Capture as Capture
 from tailcost.results.graph import Code as Code
 from tailcost.results.graph import Graph
+from tailcost.results.mitigations import Defences, Imitation
 
 FORMAT = 3
 
@@ -43,6 +44,15 @@ class Facts(Record, tag="run"):
     cpu_family: str = ""
     cpu_model: str = ""
     perfmon: bool = True
+    imitates: str = ""  # the machine that an emulated guest stood for; empty for the generic CPU
+
+    @property
+    def imitation(self) -> Imitation | None:
+        return Imitation.parse(self.imitates) if self.imitates else None
+
+    @property
+    def defences(self) -> Defences:
+        return Defences.reported(self.mitigations, self.cpu_family)
 
     @property
     def processor(self) -> Cpu:

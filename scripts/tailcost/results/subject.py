@@ -71,6 +71,7 @@ def _traits(facts: Facts) -> list[list[str]]:
     return [
         unusual_settings(facts),
         [facts.origin],
+        [f"as {facts.imitates}" if facts.imitates else ""],
         [str(facts.processor), f"{facts.clock} clock"],
         boot_options(facts),
         [f"{name}: {text}" for name, text in sorted(facts.mitigations.items())],
