@@ -44,8 +44,8 @@ struct experiment {
 	bool xdp;
 	struct packet packet;
 	bool fresh_packet; /* replay is to put the packet and the context back before each run */
-	bool users_packet,
-		users_maps; /* they are private, unlike those of the suite's own graphs */
+	/* Whether the packet and the maps are a user's, and so stay out of the results. */
+	bool users_packet, users_maps;
 	struct entry entries[MAX_ENTRIES];
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;

@@ -33,6 +33,7 @@ def _with_objects(job: Job, args: Options) -> Job:
     given = {"object": objects, "slot": args.slot, "set": args.set, "put": args.put}
     command += [f"--{option}={value}" for option, values in given.items() for value in values]
     command += [f"--entry={args.entry}"] if args.entry else []
+    command += ["--keep-data"] if args.keep_data else []
     return dataclasses.replace(job, command=command, placed=objects)
 
 

@@ -60,6 +60,7 @@ class Options:
     slot: list[str]
     set: list[str]
     put: list[str]
+    keep_data: bool
     shell: bool
     fuzz: int | None
     seed: int | None
@@ -208,6 +209,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--slot", action="append", default=[], metavar="MAP:KEY=PROGRAM")
     add("--set", action="append", default=[], metavar="NAME=VALUE")
     add("--put", action="append", default=[], metavar="MAP:KEY=VALUE")
+    add("--keep-data", action="store_true", help="save a packet and the maps, for a later replay")
 
     add = parser.add_argument_group("results").add_argument
     add("-o", "--output", type=Path, metavar="DIR", help="default: a new folder in the cache")
@@ -247,8 +249,8 @@ def parse(argv: list[str]) -> Options:
         parser.error(f"--boots takes a number from 1 to {MAX_BOOTS}")
     if args.packets and args.shell:
         parser.error("--packets does not go with --shell: bring the capture with --copy")
-    if not args.object and (args.entry or args.slot or args.set or args.put):
-        parser.error("--entry, --slot, --set and --put go with --object")
+    if not args.object and (args.entry or args.slot or args.set or args.put or args.keep_data):
+        parser.error("--entry, --slot, --set, --put and --keep-data go with --object")
     if len(args.object) > 2:
         parser.error("--object takes one object, or two to compare")
     if args.object and (args.command or args.shell or args.fuzz):

@@ -42,6 +42,7 @@ def _booted_kernels(
             origin=guest.kernel.origin,
             mode=guest.mode.label if guest.mode else "",
             results=boots.results,
+            for_replay=boots.for_replay,
             status=boots.status,
             crash=boots.crash,
             obstacle=problem if boots.status == EXIT_SKIP and not boots.crash else "",

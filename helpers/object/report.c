@@ -5,6 +5,7 @@
 
 #include "../../progs/tailcall_object.h"
 #include "../machine.h"
+#include "../settings.h"
 #include "../summary.h"
 #include "object.h"
 #include "tailcall_object.skel.h"
@@ -159,6 +160,8 @@ int object__write_graph(struct object *o)
 		.xdp = o->xdp,
 		.packet = o->packets.frames[path->packets[0]],
 		.fresh_packet = true,
+		.users_packet = getenv(SETTING_FRAMES),
+		.users_maps = true,
 	};
 	int err = object__restore_maps(o);
 

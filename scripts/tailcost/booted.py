@@ -18,6 +18,7 @@ class BootedKernel:
     mode: str  # such as "retpoline off"; empty if the kernel chose for itself
     results: Path | None
     status: int  # the exit status of the guest's command
+    for_replay: bytes | None = None  # the results with the user's data, if the file lacks that
     crash: Crash | None = None
     obstacle: str = ""  # why the command could not be run
     selftests: Sequence[Suite] = ()  # the kernel tree's own tests

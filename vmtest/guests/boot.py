@@ -10,7 +10,7 @@ from pathlib import Path
 from tailcost.suites import COMMAND, Crash
 from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import faults, initramfs, returned, reuse
+from vmtest.guests import faults, initramfs, returned, reuse, user_data
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine, TimedOutError
 from vmtest.guests.returned import RESULTS_START as RESULTS_START
@@ -134,6 +134,7 @@ def boot(
             _read_console(result, (scratch / "console").read_text(errors="replace"), sent, ending)
         result.stdout = (scratch / "stdout").read_bytes()
         result.stderr = (scratch / "stderr").read_bytes()
-        if name and result.status == 0:
+        private = any(map(user_data.is_in, (*result.files.values(), result.stdout)))
+        if name and result.status == 0 and not private:
             reuse.keep(name, scratch)
     return result

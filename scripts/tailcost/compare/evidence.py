@@ -61,7 +61,7 @@ class Side:
     @classmethod
     def of(cls, kernel: BootedKernel) -> "Side":
         path = kernel.results
-        subject = Subject(kernel.name, results.read_file(path)) if path else None
+        subject = Subject(kernel.name, results.read_file(path, kernel.for_replay)) if path else None
         return cls(subject, _with_end_of_boot(_recorded_suite(subject), kernel), kernel.selftests)
 
     @classmethod

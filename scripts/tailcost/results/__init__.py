@@ -104,19 +104,23 @@ def _check_format(path: Path, line: str) -> None:
         )
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
+def _text(path: Path) -> str:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         too_large = os.fstat(file.fileno()).st_size > MAX_SIZE
         text = "" if too_large else file.read(MAX_SIZE + 1)
     if too_large or len(text) > MAX_SIZE:
         raise TailcostError(f"{path} is larger than {MAX_SIZE >> 20} MiB, the limit for results.")
+    return text
+
+
+def _lines(text: str) -> list[tuple[int, str]]:
     # cat leaves each file's BOM in place.
     text = re.sub('\n?\ufeff(?={"type")', "\n", text)
     return [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
 
 
-def _records(path: Path) -> Iterator[Record]:
-    lines = _lines(path)
+def _records(path: Path, text: str) -> Iterator[Record]:
+    lines = _lines(text)
     if not lines:
         raise TailcostError(f"{path} is empty.")
     for number, line in lines:
@@ -141,10 +145,12 @@ def _records(path: Path) -> Iterator[Record]:
             )
 
 
-def read_file(path: Path) -> list[Run]:
+def read_file(path: Path, contents: bytes | None = None) -> list[Run]:
+    """Read the runs in a file, or in contents that stand for it."""
+    text = _text(path) if contents is None else contents.decode(errors="replace")
     runs: list[Run] = []
     unfinished = 0
-    for record in _records(path):
+    for record in _records(path, text):
         unfinished += isinstance(record, Facts | ReplayFacts) - isinstance(record, End)
         if isinstance(record, Facts):
             runs.append(Run(path, record))
