@@ -126,7 +126,7 @@ static int add_map(struct graph *g, int fd)
 	return 0;
 }
 
-static int add_map_by_id(struct graph *g, __u32 id)
+int graph__add_map(struct graph *g, __u32 id)
 {
 	struct bpf_map *map;
 	int fd, err;
@@ -155,7 +155,7 @@ int graph__follow(struct graph *g)
 
 	for (i = 0; i < g->nr_programs; i++) {
 		for (j = 0; j < g->programs[i].nr_maps; j++) {
-			err = add_map_by_id(g, g->programs[i].map_ids[j]);
+			err = graph__add_map(g, g->programs[i].map_ids[j]);
 			if (err)
 				return err;
 		}

@@ -40,6 +40,9 @@ __u32 graph__id_of(int fd);
 /* Add a program, unless the graph has it. Returns its index or a negative errno. */
 int graph__add(struct graph *graph, int prog_fd);
 
+/* Add a map, and the programs in its slots. Returns 0 or a negative errno. */
+int graph__add_map(struct graph *graph, __u32 id);
+
 /*
  * Add the arrays that the programs use, the programs in their slots, and so on.
  * Fill the slots first, which rewrites the direct jumps. A program or a map that

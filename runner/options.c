@@ -82,8 +82,8 @@ static const struct argp_option option_table[] = {
 	{ "print-return", OPT_PRINT_RETURN, NULL, 0,
 	  "Print how the JIT's code returns here: plain, or through which thunk" },
 	{ "snapshot", OPT_SNAPSHOT, "FILE", 0,
-	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids "
-	  "or pins follow, or all that make tail calls" },
+	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids, "
+	  "pins or interfaces follow, or all that make tail calls" },
 	{ .doc = "Your own programs, for tailcall_object:" },
 	{ "object", OPT_OBJECT, "FILE.o", 0,
 	  "An XDP or tc object; a second one is compared with the first" },

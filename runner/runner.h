@@ -3,6 +3,7 @@
 #ifndef __RUNNER_H
 #define __RUNNER_H
 
+#include <linux/types.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/types.h>
@@ -14,6 +15,9 @@
 #define EXIT_SETUP 3
 
 #define MAX_SUBTESTS 1024
+
+struct graph;
+struct json;
 
 struct options {
 	struct selection selection;
@@ -64,6 +68,19 @@ void report__outcomes(const struct test *test); /* in the results */
 void report__test(const struct test *test);
 int report__totals(const struct test *tests, int summary_fd); /* returns the exit status */
 void report__json(const struct test *tests);		      /* for -J */
+
+/* interface.c */
+#define INTERFACE_MAX_PROGRAMS 512
+int interface__programs(int ifindex, __u32 *ids); /* returns how many, or a negative errno */
+
+/*
+ * select.c: add the programs that the selectors name, with all that their arrays lead to, or exit.
+ * The list ends in NULL. An empty one stands for all programs that use a prog array.
+ */
+void select__programs(struct graph *graph, char **selectors);
+
+/* attachments.c */
+void attachments__write(const struct graph *graph, struct json *json); /* in an open graph record */
 
 /* snapshot.c */
 int snapshot__write(const char *path, char **selectors); /* the exit status */

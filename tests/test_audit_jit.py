@@ -122,14 +122,36 @@ def test_loaded_programs(hold, chain, selector):
     assert found["second"]["slots"] == "2:empty"
 
 
-def test_a_pin(chain, tmp_path):
-    script = f"""mount -t bpf none {tmp_path} &&
-        PATH=$PATH:/usr/sbin bpftool prog loadall {chain} {tmp_path} pinmaps {tmp_path} &&
-        ./tailcost audit --csv --loaded {tmp_path}/second &&
-        ! ./tailcost audit --loaded {tmp_path}/jumps"""
-    done = run("unshare", "--mount", "sh", "-c", script)
-    assert [row["program"] for row in rows(done.stdout)] == ["second"]
-    assert "not of a program" in done.stderr
+def test_pins_and_interfaces(tmp_path):
+    source = f"""{audits.HEADER} PROG_ARRAY(jumps, 1) = {{}}; PROG_ARRAY(fast, 1) = {{}};
+        const volatile int unused = 1;
+        HOP("tc", inward, jumps, 0) HOP("tc", outward, jumps, 0) HOP("xdp", early, fast, 0)"""
+    path, pins = audits.build(tmp_path / "hooks.o", source), tmp_path / "pins"
+    selected = {
+        f"{pins}/all/inward": {"inward"},
+        f"{pins}/maps/jumps": {"inward", "outward"},
+        f"{pins}": {"inward", "outward", "early"},
+        "near": {"inward", "early"},
+        "far": {"outward"},
+    }
+    script = f"""set -e; PATH=$PATH:/usr/sbin; mkdir {pins}; mount -t bpf none {pins}
+        bpftool prog loadall {path} {pins}/all pinmaps {pins}/maps
+        ip link add near type veth peer name far
+        ip link set near xdpgeneric pinned {pins}/all/early
+        tc qdisc add dev near clsact; tc filter add dev near ingress bpf pinned {pins}/all/inward
+        tc qdisc add dev far clsact; tc filter add dev far egress bpf pinned {pins}/all/outward
+        n=0; for each; do {audits.STATIC_TEST_PROGS} --snapshot {tmp_path}/$((n+=1)) $each; done
+        for each in lo absent {pins}/maps/*rodata {tmp_path}; do
+            ! {audits.STATIC_TEST_PROGS} --snapshot {tmp_path}/none $each
+        done"""
+    said = run("unshare", "--mount", "--net", "sh", "-c", script, "sh", *selected).stderr
+    for number, names in enumerate(selected.values(), 1):
+        [graph] = records(tmp_path / str(number), "graph")
+        assert {program["name"] for program in graph["programs"]} == names
+    assert "lo has no XDP" in said
+    assert "Interfaces: lo far near" in said
+    assert "holds no pinned program" in said
+    assert "not in a BPF file system" in said
 
 
 def test_a_snapshot_gets_the_prices_of_its_jumps(hold, chain, host):

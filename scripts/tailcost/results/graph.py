@@ -50,6 +50,16 @@ class Program(Struct, frozen=True):
     prog_type: str = ""
 
 
+class Attachment(Struct, frozen=True):
+    """What a loaded program was loaded for. The programs of one array must agree in it."""
+
+    id: U32  # of the program
+    attach_type: str  # expected_attach_type, by libbpf's name; empty if the loader gave none
+    hook: str  # the function that a tracing, LSM or freplace program is for
+    has_frags: bool
+    is_sleepable: bool
+
+
 class ProgArray(Struct, frozen=True):
     name: str
     max_entries: U32
@@ -115,6 +125,7 @@ class Graph(Record, tag="graph", kw_only=True):
     reason: str | None = None  # why the jump is unknown
     returns: str = "unknown"  # or "plain", the name of a return thunk, or "thunk" if it has none
     arrays: Annotated[list[ProgArray], Meta(max_length=MAX_MAPS)] = []
+    attachments: Annotated[list[Attachment], Meta(max_length=MAX_PROGRAMS)] = []  # of a snapshot
     values: Annotated[list[ValueArray], Meta(max_length=MAX_MAPS)] = []
     thunks: Annotated[list[Code], Meta(max_length=256)] = []
     packet: Hex = ""
