@@ -8,7 +8,8 @@ KERNELS ?= build:v4.19 build:v5.4 build:v5.5
 MARK ?=
 VENV := .venv/bin
 FIRST_TESTS := tailcall_cost,tailcall_cost_merged,tailcall_limit
-C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner helpers helpers/* prog_tests progs scripts/* benchs/* examples/* tests))
+C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner helpers helpers/* prog_tests progs scripts/* benchs/* examples/* tests tests/audit))
+BPF_FILES = $(wildcard progs/*.c) tests/audit/sites.c
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/fleet/roles/*/files/*.sh vmtest/*.sh vmtest/*/*.sh tests/*.sh)
 
 # Tells the Python tools where O= put the programs that they run.
@@ -73,9 +74,9 @@ check check-slow:
 lint: $(SKELS) $(OUTPUT)/tests.h
 	@$(call need_setup,clang-format clang-tidy shellcheck $(VENV)/ruff)
 	clang-format --dry-run --Werror $(C_FILES)
-	printf '%s\n' $(filter-out progs/%,$(filter %.c,$(C_FILES))) | \
+	printf '%s\n' $(filter-out $(BPF_FILES),$(filter %.c,$(C_FILES))) | \
 		xargs -P $$(nproc) -I {} clang-tidy --quiet {} -- $(ALL_CFLAGS)
-	clang-tidy --quiet $(wildcard progs/*.c) -- $(BPF_CFLAGS)
+	clang-tidy --quiet $(BPF_FILES) -- $(BPF_CFLAGS)
 	shellcheck $(SHELL_FILES)
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check

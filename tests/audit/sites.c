@@ -70,7 +70,7 @@ PROGRAM(parsed)
 PROGRAM(two_maps) { bpf_tail_call(skb, skb->mark ? (void *)&jumps : &others, 1); return 0; }
 PROGRAM(from_context) { CALL(skb->cb[0]); return 0; }
 PROGRAM(masked) { CALL(skb->mark & 3); return 0; }
-PROGRAM(remainder) { CALL(bpf_get_prandom_u32() % 3); return 0; }
+PROGRAM(modulo) { CALL(bpf_get_prandom_u32() % 3); return 0; }
 PROGRAM(bounded) { __u32 key = skb->mark; if (key >= 2 && key < 6) CALL(key); return 0; }
 PROGRAM(compared) { __u64 key = skb->mark; if (key == 3) { barrier_var(key); CALL(key); } return 0; }
 PROGRAM(hidden) { __u64 key = 4; barrier_var(key); CALL(key + 1); return 0; }
