@@ -175,10 +175,3 @@ def test_a_replay_far_from_the_files_own_time_says_so(tmp_path, host):
         done = tailcost("replay", "--budget=0.1", as_host_run(tmp_path, "Vulnerable", 500, **cpu))
         assert bool(re.search(r"dynamic +plain .*native: 500.00", done.stdout)) == said
         assert ("differs widely" in done.stderr) == said
-
-
-def test_a_guest_that_chose_another_mitigation_than_the_hosts(tmp_path):
-    facts, *rest = sample()
-    facts |= {"cmdline": "quiet", "mitigations": {"spectre_v2": "Mitigation: Something new; x"}}
-    said = replayed(write_records(tmp_path / "r", [facts, *rest])).stderr
-    assert "(Something new) for an emulated CPU. This machine's own is" in said

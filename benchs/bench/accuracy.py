@@ -4,6 +4,7 @@
 import dataclasses
 import itertools
 import json
+import platform
 import shutil
 import statistics
 import subprocess
@@ -82,25 +83,39 @@ def _was_unsteady(path: Path) -> bool:
 
 
 def fidelity(scratch: Path) -> Iterator[Result]:
-    """The host's own JIT output, in the kernel and replayed, in turn."""
+    """Hold replay against the times of the host's own kernel, in turn.
+
+    Replay gets the host's own JIT output, and that of a guest of the same series. The first shows
+    the error of replay alone. The second also shows whether a guest stands for this machine.
+    """
     path = scratch / "host.jsonl"
-    pairs: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    series = ".".join(platform.release().split(".")[:2])
+    guest = _booted(f"v{series}", scratch / "guest")
+    pairs: dict[tuple[str, str], list[tuple[float, float]]] = defaultdict(list)
+    unjudged: dict[str, set[str]] = defaultdict(set)
     unsteady = 0
     for _ in range(TURNS):
         timed(TEST_PROGS, "-t", "tailcall_cost,tailcall_hops", "--results", path)
         unsteady += _was_unsteady(path)
         native = medians(path)
-        (replayed,) = replay.measure([_subject(path)], 1.5, replay.SUMMARY_LENGTHS)
-        for samples in replayed.samples:
-            if samples.fields.is_per_call and samples.caveat != caveats.BLIND:
-                pairs[samples.case].append(
-                    (native[samples.case], statistics.median(samples.values))
-                )
+        replays = replay.measure([_subject(path), guest], 3, replay.SUMMARY_LENGTHS)
+        for whose, replayed in zip(("host", "guest"), replays, strict=True):
+            for samples in (each for each in replayed.samples if each.fields.is_per_call):
+                if caveats.forbids_verdict(samples.caveat):
+                    unjudged[f'{whose}\'s rows that say "{samples.caveat}"'].add(samples.case)
+                else:
+                    both = (native[samples.case], statistics.median(samples.values))
+                    pairs[whose, samples.case].append(both)
     yield Result("runs on an unsteady machine", unsteady, f"of {TURNS}")
-    for case, times in sorted(pairs.items(), key=lambda each: each[0].endswith("_4")):
+    for what, cases in unjudged.items():
+        yield Result(what, len(cases), "")
+    for whose, case in sorted(pairs, key=lambda each: (each[0], each[1].endswith("_4"))):
+        times = pairs[whose, case]
         error = 100 * statistics.median(theirs / ours - 1 for ours, theirs in times)
         in_kernel = statistics.median(ours for ours, _ in times)
-        what = f"{case}, {in_kernel:.2f} ns: replay is {'above' if error > 0 else 'below'} by"
+        what = (
+            f"{case}, {in_kernel:.2f} ns: the {whose}'s is {'above' if error > 0 else 'below'} by"
+        )
         yield Result(what, abs(error), "%", at_most=10 if case.endswith("per_call") else None)
 
 

@@ -52,6 +52,10 @@ class Kernel:
         )
 
     @property
+    def has_return_thunk(self) -> bool:
+        return any(graph.returns != "plain" for graph in self.subject.graphs.values())
+
+    @property
     def warnings(self) -> list[str]:
         return steadiness.within_any(self.subject.runs)
 

@@ -65,6 +65,11 @@ def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
     }
     found = {samples.caveat for samples in figures}
     remarks = [f"{caveat}: {text}" for caveat, text in notes.items() if caveat in found]
+    if fit.overlooks_flaw() and not fit.is_exempt:
+        remarks.append(
+            f"this kernel does not know that this CPU calls for {here.returns}, and would not use "
+            "it on the real one either. So its functions return more cheaply than a newer kernel's."
+        )
     if off := [each.case for each in figures if each.headline and each.caveat not in {"", *notes}]:
         remarks.append(
             f"replay differs widely from the kernel's own times on this CPU: {', '.join(off)}. "

@@ -53,6 +53,17 @@ class Fit:
             return jump == "plain"
         return jump == self.here.jump
 
+    def overlooks_flaw(self) -> bool:
+        """Whether the kernel saw this CPU, and does not know that it calls for a return thunk.
+
+        Kernels list the affected CPUs, so one that is older than a CPU may call it unaffected.
+        It does so on the real CPU too, which has no flag that could add a flaw.
+        """
+        flaw = FLAW_OF.get(self.here.returns)
+        if not flaw or self.imitated != self.here:
+            return False
+        return self._predates(flaw) or self.facts.mitigations.get(flaw) == "Not affected"
+
     def has_return(self, graph: Graph) -> bool:
         wanted, emitted = self.here.returns, graph.returns
         flaws = [FLAW_OF[each] for each in (wanted, emitted) if each in FLAW_OF]
@@ -61,9 +72,9 @@ class Fit:
         if wanted == "plain":
             return False
         # Return thunks came with Retbleed. A later kernel must have seen this CPU to choose.
-        saw_this_cpu = self.imitated == self.here
-        too_old = self._predates(RETBLEED) or (saw_this_cpu and self._predates(FLAW_OF[wanted]))
-        return too_old or (saw_this_cpu and emitted in ANY_THUNK)
+        if self._predates(RETBLEED) or self.overlooks_flaw():
+            return True
+        return self.imitated == self.here and emitted in ANY_THUNK
 
     def cause(self) -> str:
         """Why the code is not what this CPU calls for, as a sentence without its full stop."""
