@@ -86,8 +86,7 @@ class Fit:
 
     def uses_ibrs(self) -> bool:
         """The older kind, which user space does not run under. The newer kinds stay on there."""
-        if self.imitated and self.imitated.jump == "its":
-            return False  # the guest's IBRS only stood in for a newer kind
-        if self.facts.defences.ibrs:
-            return True
-        return self.here.ibrs and not self.is_exempt and not self._user_chose(SPECTRE_V2)
+        if self.is_exempt or self._user_chose(SPECTRE_V2):
+            return self.facts.defences.ibrs
+        # Not what a guest reports, since its IBRS may only stand in for a newer kind.
+        return self.here.ibrs or (self.imitated or self.facts.defences).ibrs
