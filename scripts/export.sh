@@ -16,18 +16,21 @@ anchor='$(eval $(call DEFINE_TEST_RUNNER,test_progs))'
 
 usage() {
 	cat << EOF
-usage: export.sh TREE
+usage: export.sh [--only TESTS] TREE
 
 Copy progs/, prog_tests/ and helpers/ into TREE/$selftests,
 and add the helpers to the Makefile there. Run it again to update them. If a file
 of upstream's, or one that you edited, is in the way, nothing is changed.
 
 options:
-  -h, --help   show this text
-  --version    show the version
+  --only TESTS   copy only what these tests need; the list has commas, and
+                 "tailcall_" may be left out of a name
+  -h, --help     show this text
+  --version      show the version
 
 examples:
   scripts/export.sh ~/linux
+  scripts/export.sh --only cost,hops,limit ~/linux
   cd ~/linux/$selftests && make test_progs
   sudo ./test_progs -v -t tailcall_cost,tailcall_limit
 
@@ -43,8 +46,44 @@ die() {
 	exit "$status"
 }
 
+# Print the files that a file of ours needs directly. A skeleton needs its program. A header
+# needs the source of the same name or, without one, those in its folder that include it.
+needs() {
+	sed -n 's/^#include "\(.*\)".*/\1/p' "$1" | while read -r name; do
+		for file in "${1%/*}/$name" "$name" "progs/${name%.skel.h}.c"; do
+			[ ! -f "$file" ] || { realpath --relative-to=. "$file" && break; }
+		done
+	done
+	case $1 in
+	helpers/*.h) [ ! -f "${1%.h}.c" ] || { echo "${1%.h}.c" && return; } ;;
+	esac
+	case $1 in
+	helpers/*/*.h) grep -lF "#include \"${1##*/}\"" "${1%/*}"/*.c || true ;;
+	esac
+}
+
+# Print the given files and all that they need, directly or not.
+with_needs() {
+	found=$(printf '%s\n' "$@" | sort -u) new=$found
+	while [ "$new" ]; do
+		new=$(for file in $new; do needs "$file"; done | sort -u | grep -vxF "$found" || true)
+		found=$(printf '%s\n%s' "$found" "$new")
+	done
+	echo "$found" | sort
+}
+
+files_for() {
+	tests=$(echo "$1" | tr -s ', ' '\n' | grep . | sed 's,^\(tailcall_\)\?\(.*\),prog_tests/tailcall_\2.c,')
+	for file in ${tests:-none}; do
+		[ -f "$file" ] || die 2 "--only takes a list of tests, not '$1'. These are the tests:" \
+			"$(basename -s .c prog_tests/*.c | paste -sd ' ')"
+	done
+	# shellcheck disable=SC2086 # our file names have no spaces
+	with_needs $tests
+}
+
 our_files() {
-	(cd "$root" && printf '%s\n' progs/*.[ch] prog_tests/*.c helpers/*.[ch] helpers/*/*.[ch])
+	echo "$selected"
 }
 
 exported_files() {
@@ -70,8 +109,8 @@ files_in_the_way() {
 # rule for those neither makes a subfolder in each flavor's output nor waits for skeletons.
 makefile_block() {
 	helpers=$(our_files | grep ^helpers/ | xargs -n 4 | sed -e 's/^/\t/' -e '$!s/$/ \\/')
-	skeletons=$(sed -n 's/^#include "\(.*\.skel\.h\)"$/\1/p' "$root"/helpers/*.[ch] "$root"/helpers/*/*.[ch] |
-		sort -u | xargs)
+	skeletons=$(our_files | grep ^helpers/ | (cd "$root" && xargs cat) |
+		sed -n 's/^#include "\(.*\.skel\.h\)"$/\1/p' | sort -u | xargs)
 	printf '%s\n' "$begin" "TAILCOST_HELPERS := \\" "$helpers" "TAILCOST_SKELS := $skeletons"
 	cat << 'EOF'
 TAILCOST_OBJS := $(patsubst %.c,%.o,$(filter %.c,$(TAILCOST_HELPERS)))
@@ -105,18 +144,30 @@ update() {
 	changed=$((changed + 1))
 }
 
-case ${1-} in
--h | --help) usage && exit ;;
---version) echo "export.sh (tailcost) $(cat "$root/VERSION")" && exit ;;
---) shift ;;
--*) die 2 "unknown option $1; see --help." ;;
-esac
+unset only
+while [ $# != 0 ]; do
+	case $1 in
+	-h | --help) usage && exit ;;
+	--version) echo "export.sh (tailcost) $(cat "$root/VERSION")" && exit ;;
+	--only=*) only=${1#*=} ;;
+	--only) only=${2-} && shift $(($# > 1)) ;;
+	--) shift && break ;;
+	-*) die 2 "unknown option $1; see --help." ;;
+	*) break ;;
+	esac
+	shift
+done
 if [ $# != 1 ] || [ ! "$1" ]; then
 	die 2 "name one kernel tree, as in: export.sh ~/linux"
 fi
 tree=${1%/}
 
 [ -d "$root/progs" ] || die 1 "$root has no progs/: run this from a checkout or a source tarball."
+if [ "${only+given}" ]; then
+	selected=$(cd "$root" && files_for "$only")
+else
+	selected=$(cd "$root" && printf '%s\n' progs/*.[ch] prog_tests/*.c helpers/*.[ch] helpers/*/*.[ch])
+fi
 if [ ! -f "$tree/Kbuild" ] || [ ! -f "$tree/$selftests/test_progs.c" ]; then
 	die 1 "$1 is not a kernel tree: it needs Kbuild and $selftests/test_progs.c."
 fi
@@ -136,7 +187,7 @@ our_files | (cd "$root" && xargs sha256sum) > "$scratch/manifest"
 
 changed=0
 for file in $(exported_files); do
-	if [ ! -e "$root/$file" ] && [ -e "$file" ]; then
+	if [ -e "$file" ] && ! our_files | grep -qxF "$file"; then
 		rm "$file"
 		changed=$((changed + 1))
 	fi

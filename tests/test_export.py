@@ -73,6 +73,18 @@ def test_everything_is_copied_and_the_makefile_only_grows(tree):
     assert before.items() < state(tree).items()
 
 
+def test_only_what_some_tests_need(tree):
+    export(tree)
+    export("--only", "cost, tailcall_limit", tree)
+    left = {str(path.relative_to(tree / SELFTESTS)) for path in tree.rglob("*.[ch]")}
+    tests = {name for name in left if name.startswith("prog_tests/")}
+    assert tests == {"prog_tests/tailcall_cost.c", "prog_tests/tailcall_limit.c"}
+    assert {"progs/tailcall_hop.h", "progs/tailcall1.c", "helpers/sampler.c"} < left
+    assert not [name for name in left if re.search("fuzz|object|traffic|profile", name)]
+    assert set(sources(tree)) == {"test_progs.c", *(name for name in left if "helpers/" in name)}
+    assert "tailcall_hops" in export("--only=hop", tree, status=2).stderr
+
+
 def test_a_second_run_touches_nothing(tree):
     export(tree)
     before = state(tree)
@@ -121,7 +133,7 @@ def test_other_folders_are_refused(tmp_path):
 def test_command_line(tree):
     assert "examples:" in export("--help").stdout
     assert export("--version").stdout.split()[-1] == (ROOT / "VERSION").read_text().strip()
-    for arguments in ([], [""], ["--force", tree], [tree, tree]):
+    for arguments in ([], [""], ["--force", tree], [tree, tree], ["--only"], ["--only=", tree]):
         assert export(*arguments, status=2).stderr.startswith("export.sh: ")
 
 
@@ -135,28 +147,41 @@ WITHOUT_OTHER_TESTS = (
 )
 
 
-@pytest.mark.slow
-def test_the_tests_pass_under_the_runner_of_linux_6_12(tmp_path):
-    run("cp", "-a", "--parents", *PARTS, tmp_path, cwd=resolve("build:v6.12").path)
-    selftests = tmp_path / SELFTESTS
+def build_in_linux_6_12(folder, runners, *options):
+    run("cp", "-a", "--parents", *PARTS, folder, cwd=resolve("build:v6.12").path)
+    selftests = folder / SELFTESTS
     upstream = {*selftests.glob("prog_tests/*.c"), *selftests.glob("progs/*.c")}
-    export(tmp_path)
+    export(*options, folder)
     for path in upstream - {selftests / "progs/btf_data.c"}:  # the runner links with that one
         path.unlink()
-
-    runners = ("test_progs", "test_progs-no_alu32")
     # Under another make, upstream's lib.mk leaves OUTPUT empty and builds into /.
     top = {"MAKELEVEL": 0, "MAKEFLAGS": ""}
     run("make", f"-j{os.cpu_count()}", *runners, *WITHOUT_OTHER_TESTS, cwd=selftests, env=top)
+    return selftests
 
+
+def passed(done):
+    assert "bpf_testmod" in done.stderr  # only upstream's runner speaks of it
+    return re.findall(r"^#\d+ +(\w+):OK", done.stdout, re.MULTILINE)
+
+
+def test_a_submission_passes_under_the_runner_of_linux_6_12(tmp_path):
+    selftests = build_in_linux_6_12(tmp_path, ["test_progs"], "--only=cost,hops,limit")
+    done = run(selftests / "test_progs", cwd=selftests, env={"TAILCOST_BUDGET": 0.2})
+    assert passed(done) == ["tailcall_cost", "tailcall_hops", "tailcall_limit"]
+    assert "dynamic/per_call" in done.stdout
+
+
+@pytest.mark.slow
+def test_all_the_tests_pass_under_both_runners_of_linux_6_12(tmp_path):
+    runners = ("test_progs", "test_progs-no_alu32")
+    selftests = build_in_linux_6_12(tmp_path, runners)
     ours = test_progs("-l", "-d", "tailcall_fuzz").stdout.split()  # which runs only in guests
     for runner in runners:
         results = tmp_path / f"{runner}.jsonl"
         env = {"TAILCOST_BUDGET": 0.2, "TAILCOST_RESULTS": results}
         env["TAILCOST_OBJECT"] = example("chain")
         env["TAILCOST_COUNTERS"] = "task-clock"  # the default events skip without a PMU
-        done = run(selftests / runner, cwd=selftests, env=env)
-        assert "bpf_testmod" in done.stderr  # only upstream's runner speaks of it
-        assert re.findall(r"^#\d+ +(\w+):OK", done.stdout, re.MULTILINE) == ours
+        assert passed(run(selftests / runner, cwd=selftests, env=env)) == ours
         assert records(results, "samples", test="tailcall_cost", case="dynamic/len33")
         assert records(results)[-1] == {"type": "end"}
