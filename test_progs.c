@@ -81,7 +81,7 @@ static void require_bpf(void)
 		     strerror(-error));
 }
 
-/* One hop will do, and loading is slow under emulation. */
+/* Load only the chain's first program, since loading is slow under emulation. */
 static int load_one_hop(struct tailcall_cost *skel, struct chain *chain)
 {
 	int error = chain__select(chain, skel->obj, "tc_dynamic");

@@ -24,7 +24,10 @@ int chain__select(struct chain *chain, struct bpf_object *obj, const char *stem)
 	return chain->nr_progs ? 0 : -ENOENT;
 }
 
-/* Clang reaches the stack at an offset from r10, or adds one to a copy of r10 that it has just made. */
+/*
+ * Whether a program uses at most size bytes of stack. Clang reaches the stack at an
+ * offset from r10, or adds an offset to a copy of r10 that it has just made.
+ */
 static bool stack_fits(const struct bpf_program *prog, int size)
 {
 	const struct bpf_insn *insn = bpf_program__insns(prog);
@@ -43,6 +46,8 @@ static bool stack_fits(const struct bpf_program *prog, int size)
 }
 
 /*
+ * Whether a tail call into this program is safe: it is compiled, or its frame is small.
+ *
  * The interpreter runs a callee in the frame of the program that was entered. The
  * verifier means to give a tail caller the largest frame, but then overwrites that
  * with its real depth, so 6.12 and 7.3 panic. Only the smallest frame is sure to fit.
@@ -88,7 +93,7 @@ int chain__link(const struct chain *chain, const struct bpf_map *slots)
 	return err;
 }
 
-int chain__link_and_prove(const struct chain *chain, const struct bpf_map *slots)
+static int link_and_prove(const struct chain *chain, const struct bpf_map *slots)
 {
 	struct packet packet = packet__build(ordinary_flow);
 	unsigned int i;
@@ -121,5 +126,5 @@ int chain__load_and_prove(struct chain *chain, struct bpf_object *obj, const cha
 	err = bpf_object__load(obj);
 	if (err)
 		return err;
-	return chain__link_and_prove(chain, bpf_object__find_map_by_name(obj, "slots"));
+	return link_and_prove(chain, bpf_object__find_map_by_name(obj, "slots"));
 }

@@ -37,12 +37,10 @@ bool chain__is_safe_target(const struct bpf_program *prog);
 int chain__link(const struct chain *chain, const struct bpf_map *slots);
 
 /*
- * The same for programs that return their position, with proof: after each new
- * link, a run from the start must get exactly one program further.
+ * Select a chain in an open object, load it, and link it in the array "slots". Its
+ * programs must return their position. That proves each link: once it is made, a
+ * run from the start must get exactly one program further.
  */
-int chain__link_and_prove(const struct chain *chain, const struct bpf_map *slots);
-
-/* Select the chain in an open object, load that, and link and prove it in the array "slots". */
 int chain__load_and_prove(struct chain *chain, struct bpf_object *obj, const char *stem);
 
 /* ASSERT_OK(err, name), but -EUNSAFE skips the test or subtest of that name, with the reason. */

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
+ * Finds the layout of the kernel's sk_buff and xdp_buff, for replay.
+ *
  * The verifier turns a read of __sk_buff or xdp_md into one of the kernel's own
  * structure. So a program that reads each field shows that structure's layout,
  * with no need for kernel BTF.
@@ -22,7 +24,7 @@ struct field {
 #name, offsetof(struct type, name) \
 	}
 
-/* Those whose value in a test run follows from the packet, or is 0. */
+/* The fields that replay can fill in: in a test run each follows from the packet, or is 0. */
 static const struct field tc_fields[MAX_FIELDS] = {
 	FIELD(__sk_buff, data),	 FIELD(__sk_buff, data_end), FIELD(__sk_buff, data_meta),
 	FIELD(__sk_buff, len),	 FIELD(__sk_buff, protocol), FIELD(__sk_buff, mark),

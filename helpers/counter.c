@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
+ * Opens and reads perf counters.
+ *
  * A test run is this thread's own system call, so a counter on the thread sees
  * it. bpftool prog profile needs fentry for that, and then counts its own probes.
  */

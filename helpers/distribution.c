@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What describes many single readings: a histogram, moments, and the grid that they lie on. */
+/* Statistics of many single readings: a histogram, the mean and deviation, and the clock's step. */
 #include "distribution.h"
 
 /* Rounding to whole nanoseconds spreads one tick of a clock over neighbouring values. */
@@ -31,7 +31,7 @@ double distribution__mean(const double *values, size_t n)
 	return sum / (double)n;
 }
 
-/* The selftests do not link libm. From above, Newton's method falls until it is there. */
+/* The square root by Newton's method, since the selftests do not link libm. */
 static double square_root(double x)
 {
 	double root, next = x > 1 ? x : 1;

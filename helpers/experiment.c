@@ -4,7 +4,7 @@
 #include "chain.h"
 #include "context.h"
 #include "experiment.h"
-#include "feature.h"
+#include "machine.h"
 #include "results.h"
 #include "settings.h"
 #include "summary.h"
@@ -13,8 +13,13 @@ static void unload(void *ctx)
 {
 	struct experiment *e = ctx;
 
+	if (!e->obj)
+		return;
+	if (e->unload)
+		e->unload(e);
 	bpf_object__close(e->obj);
 	e->obj = NULL;
+	e->nr_loads++;
 }
 
 /* The first sample is of the load that experiment__start() made. */
@@ -48,7 +53,7 @@ static int time_entry(void *ctx, size_t idx, double *cost)
 		.weight = e->entries[idx].weight,
 	};
 
-	return e->batch ? e->batch(e, &run, cost) : prog_run__batch(&run, cost);
+	return e->batch ? e->batch(e, idx, &run, cost) : prog_run__batch(&run, cost);
 }
 
 /* The object's programs come in its own order, which for a chain is that of a run. */
@@ -161,7 +166,7 @@ void experiment__write_graph(const struct experiment *e, const struct graph *gra
 	record__end(&record);
 }
 
-/* Each is said once, since it holds for every graph. */
+/* Say why a jump is unknown, or may be indirect. Once is enough: it holds for every graph. */
 static void explain_jump(const struct experiment *e, struct jump_site site)
 {
 	static bool said_unknown, said_perfmon;
@@ -170,7 +175,7 @@ static void explain_jump(const struct experiment *e, struct jump_site site)
 		said_unknown = true;
 		summary__line("%s: the jump is unknown: %s", e->test, site.reason);
 	}
-	if (!feature__has(FEATURE_PERFMON) && !said_perfmon) {
+	if (!machine__has_perfmon() && !said_perfmon) {
 		said_perfmon = true;
 		summary__note(e->test, "Without CAP_PERFMON the verifier adds Spectre defences, "
 				       "and may give a static key an indirect jump.");
@@ -212,7 +217,11 @@ bool experiment__sample(struct experiment *e, double budget)
 
 	if (e->rounds && sampler.plan.needs_own_core)
 		sampler.plan.rounds = e->rounds;
-	if (!e->batch)
+	if (e->max_loads) {
+		sampler.plan.rounds = 1;
+		sampler.plan.max_loads = MIN(sampler.plan.max_loads, e->max_loads);
+	}
+	if (e->graph.nr_programs && !e->batch)
 		experiment__write_graph(e, &e->graph);
 	return prog_run__sample(&sampler, &e->samples);
 }

@@ -50,13 +50,17 @@ struct experiment {
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;
 	size_t rounds; /* short batches of each entry in a load, if it is to be more than one */
+	/* For a test that keeps data on each load: the most it can hold. A load then has one batch. */
+	size_t max_loads;
 
 	/* The skeleton's NAME__elf_bytes(). */
 	const void *(*elf_bytes)(size_t *size);
 	/* Load the open object, fill its slots and set each entry's fd. 0 or a negative errno. */
 	int (*load)(struct experiment *e, struct bpf_object *obj);
-	/* Times a batch in place of prog_run__batch(). Replay cannot, so it gets no graph. */
-	int (*batch)(struct experiment *e, struct prog_run *run, double *cost);
+	/* Optional. Releases what load() made besides the object, even if load() failed. */
+	void (*unload)(struct experiment *e);
+	/* Optional. Measures a batch of entry idx in place of prog_run__batch(). Replay cannot. */
+	int (*batch)(struct experiment *e, size_t idx, struct prog_run *run, double *cost);
 	void *ctx;
 
 	/* The rest is for experiment.c to set. */
@@ -65,6 +69,7 @@ struct experiment {
 	struct bpf_object *obj;
 	struct graph graph;
 	struct samples samples;
+	size_t nr_loads; /* that have ended, which is also the number of the present one */
 };
 
 /*
@@ -73,7 +78,10 @@ struct experiment {
  */
 bool experiment__start(struct experiment *e);
 
-/* Put the graph in the results, and time the entries in turn. */
+/*
+ * Put the graph in the results, and time the entries in turn. A test whose programs
+ * are not all in the object leaves experiment__start() out, and so has no graph.
+ */
 bool experiment__sample(struct experiment *e, double budget);
 
 /* Report all the figures, or a part of them. */
@@ -81,7 +89,7 @@ void experiment__report(const struct experiment *e);
 void experiment__report_entry(const struct experiment *e, size_t idx);
 void experiment__report_deltas(const struct experiment *e);
 
-/* Call this after experiment__start(), whatever that returned. */
+/* Call this last, whatever the others returned. */
 void experiment__end(struct experiment *e);
 
 /* All of these in order. */

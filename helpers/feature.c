@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <linux/capability.h>
-#include <sys/syscall.h>
 #include <test_progs.h>
 
 #include "feature.h"
@@ -18,17 +16,6 @@ static bool probe_subprog_tail_call(void)
 	return skel;
 }
 
-/* CAP_SYS_ADMIN includes it, and stands in for it before 5.8. */
-static bool probe_perfmon(void)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
-
-	syscall(__NR_capget, &header, sets);
-	return sets[CAP_TO_INDEX(CAP_PERFMON)].effective & CAP_TO_MASK(CAP_PERFMON) ||
-	       sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
-}
-
 static struct {
 	bool (*probe)(void);
 	const char *if_missing;
@@ -36,7 +23,6 @@ static struct {
 } features[NR_FEATURES] = {
 	[FEATURE_SUBPROG_TAIL_CALL] = { probe_subprog_tail_call,
 					"a tail call from a subprogram needs Linux 5.10 and the JIT" },
-	[FEATURE_PERFMON] = { probe_perfmon, "this needs CAP_PERFMON" },
 };
 
 bool feature__has(enum feature feature)

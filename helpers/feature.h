@@ -4,16 +4,15 @@
 
 #include <stdbool.h>
 
-/* What the running kernel lets this process do. Each is probed once. */
+/* The features that some supported kernels lack. Each is probed once. */
 enum feature {
 	FEATURE_SUBPROG_TAIL_CALL,
-	FEATURE_PERFMON,
 	NR_FEATURES,
 };
 
 bool feature__has(enum feature feature);
 
-/* The same, but without it the test or subtest of this name is skipped, with the reason. */
+/* The same, but if it is missing, skip the test or subtest of this name and say why. */
 bool feature__require(enum feature feature, const char *name);
 
 #endif /* __TAILCOST_FEATURE_H */

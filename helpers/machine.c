@@ -2,8 +2,10 @@
 /* What this machine is, and whether its clock can be believed. */
 #include <errno.h>
 #include <glob.h>
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 #ifdef __x86_64__
@@ -12,9 +14,8 @@
 
 #include <bpf/bpf.h>
 
-#include "feature.h"
+#include "clock.h"
 #include "machine.h"
-#include "sampler.h"
 
 #define FACT_LEN 4096
 
@@ -105,12 +106,12 @@ static bool clock_counts_instructions(void)
 
 	for (attempt = 0; attempt < 8; attempt++) {
 		left = dividend = turns;
-		start = sampler__now();
+		start = clock__now();
 		asm volatile("1: xor %%edx, %%edx; div %0; dec %0; jnz 1b"
 			     : "+c"(left), "+a"(dividend)
 			     :
 			     : "rdx", "cc");
-		took = sampler__now() - start;
+		took = clock__now() - start;
 		if (took >= expected && took <= expected + expected / 200)
 			return true;
 	}
@@ -141,6 +142,17 @@ enum clock_kind machine__clock(void)
 	if (hypervisor && !strcmp(hypervisor, "TCGTCGTCGTCG"))
 		kind = clock_counts_instructions() ? CLOCK_KIND_ICOUNT : CLOCK_KIND_EMULATED;
 	return kind;
+}
+
+/* CAP_SYS_ADMIN includes it, and stands in for it before 5.8. */
+bool machine__has_perfmon(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {};
+
+	syscall(__NR_capget, &header, sets);
+	return sets[CAP_TO_INDEX(CAP_PERFMON)].effective & CAP_TO_MASK(CAP_PERFMON) ||
+	       sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
 /* The sysctl is not enough: it stays 0 while a descriptor keeps the stats on. */
@@ -214,7 +226,7 @@ void machine__describe(struct json *json)
 	json__string(json, "hypervisor", machine__hypervisor());
 	json__string(json, "clock", clock_names[machine__clock()]);
 	json__bool(json, "bpf_stats", keeps_bpf_stats());
-	json__bool(json, "perfmon", loads_nothing || feature__has(FEATURE_PERFMON));
+	json__bool(json, "perfmon", loads_nothing || machine__has_perfmon());
 	describe_files(json, "mitigations", "/sys/devices/system/cpu/vulnerabilities/*");
 	describe_files(json, "sysctls",
 		       "/proc/sys/{net/core/bpf_jit_*,kernel/{kptr_restrict,bpf_*}}");

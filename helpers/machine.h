@@ -22,6 +22,9 @@ const char *machine__hypervisor(void);	/* NULL on bare metal */
 /* Whether the kernel was booted with tailcost.disposable, as vmtest.sh does: it may be crashed. */
 bool machine__is_disposable(void);
 
+/* Whether this process has CAP_PERFMON, without which the verifier adds Spectre defences. */
+bool machine__has_perfmon(void);
+
 /*
  * Load and run the smallest tc program. Returns 1 if the kernel kept run-time
  * stats for it, 0 if not, and a negative errno if it refused.

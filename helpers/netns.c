@@ -25,7 +25,7 @@ int netns__enter(int ns)
 
 	if (way_back < 0)
 		return way_back;
-	/* Leave only if coming back is allowed. */
+	/* First check that this thread may return to its own namespace. */
 	if (!setns(way_back, CLONE_NEWNET) && !setns(ns < 0 ? way_back : ns, CLONE_NEWNET))
 		return way_back;
 	err = -errno;

@@ -34,10 +34,10 @@ static int test_run(int fd, const struct packet *packet, int repeat, struct retu
 {
 	LIBBPF_OPTS(bpf_test_run_opts, opts, .data_in = packet->bytes, .data_size_in = packet->len,
 		    .repeat = repeat);
-	unsigned long long start = sampler__now();
+	unsigned long long start = clock__now();
 	int err = bpf_prog_test_run_opts(fd, &opts);
 
-	*out = (struct returned){ opts.retval, opts.duration, (double)(sampler__now() - start) };
+	*out = (struct returned){ opts.retval, opts.duration, (double)(clock__now() - start) };
 	return err;
 }
 
@@ -49,7 +49,7 @@ long prog_run__once(int fd, const struct packet *packet)
 	return err ? (long)err : (long)out.retval;
 }
 
-/* An emulator is too slow to finish a batch within a time slice. */
+/* Whether another task had the CPU. Ignore that in an emulator, where no batch fits a time slice. */
 static bool preempted_since(long before)
 {
 	return machine__clock() == CLOCK_KIND_REAL && sampler__preemptions() != before;
@@ -125,7 +125,10 @@ static bool can_attach_xdp(void)
 	return attachments[0].ns >= 0 && attachments[1].ns >= 0;
 }
 
-/* Attaching waits for RCU once. The CPU has slept then, so the sampler is to ask again. */
+/*
+ * Time a program if it is attached already. Else attach it and return -EAGAIN: that
+ * waits for RCU, and the sampler must wake the CPU again before a batch.
+ */
 static int time_attached_xdp(const struct prog_run *run, double *cost)
 {
 	struct bpf_prog_info info = {};
@@ -157,8 +160,8 @@ static int time_by_duration(const struct prog_run *run, int repeat, double *cost
 }
 
 /*
- * Without a namespace, a call's wall time is that of its waits, and only duration
- * will do. On a busy CPU a time slice is shorter than a full batch.
+ * Time an XDP program by the kernel's duration, since without a namespace the wall
+ * time is mostly waits for RCU. Try shorter batches if a busy CPU preempts the long.
  */
 static int time_unattached_xdp(const struct prog_run *run, double *cost)
 {

@@ -9,8 +9,8 @@
  */
 #include <sys/param.h>
 
+#include "clock.h"
 #include "reference.h"
-#include "sampler.h"
 
 #define TURNS 400
 #define FIRST_TRIES 400 /* to find a moment alone, before any time is judged */
@@ -26,12 +26,12 @@
 #define TIMED_LOOP(name, body)                                          \
 	static double __attribute__((noinline, aligned(64))) name(void) \
 	{                                                               \
-		unsigned long long start = sampler__now(), took;        \
+		unsigned long long start = clock__now(), took;          \
 		int turn;                                               \
                                                                         \
 		for (turn = TURNS; turn; turn--)                        \
 			asm volatile(body);                             \
-		took = sampler__now() - start;                          \
+		took = clock__now() - start;                            \
 		return (double)MAX(took, 1);                            \
 	}
 

@@ -7,7 +7,6 @@
 #include <stdlib.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <time.h>
 
 #include "pinning.h"
 #include "reference.h"
@@ -31,14 +30,6 @@ struct scratch {
 	unsigned int seed;
 };
 
-unsigned long long sampler__now(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000000000ULL + now.tv_nsec;
-}
-
 long sampler__preemptions(void)
 {
 	struct rusage usage;
@@ -59,45 +50,47 @@ static void shuffle(size_t *order, size_t n, unsigned int *seed)
 }
 
 /*
+ * Give the core some ordinary work before it is timed.
+ *
  * A core that has had little to do, be it asleep, clearing pages or stalled in a hop, can
  * be a fifth slower for milliseconds. That is too little to pass for a shared core, and
  * only ordinary work ends it: a loop that just reads the clock does not.
  */
 static void keep_core_awake(struct scratch *tmp)
 {
-	unsigned long long now = sampler__now();
+	unsigned long long now = clock__now();
 	unsigned long long work = MIN((now - tmp->worked) / NS_PER_NS_OF_WORK, MOST_WORK);
 	volatile int turn;
 
 	if (work < LEAST_WORK)
 		return;
-	while (sampler__now() < now + work)
+	while (clock__now() < now + work)
 		for (turn = 0; turn < 1000; turn++)
 			;
 	tmp->worked = now + work;
 }
 
-/* One core can be shared for seconds on end, while another is free. */
+/* Wait until the core is not shared. That can take seconds, so try the other cores meanwhile. */
 static double wait_for_own_core(struct scratch *tmp)
 {
 	double reference = reference__time(), here = 0;
 	unsigned long long start, took;
 
 	while (reference__is_shared(reference) && tmp->patience > 0) {
-		start = sampler__now();
+		start = clock__now();
 		if (here > LONGEST_WAIT) {
 			pinning__move_on(&tmp->pinning);
 			here = 0;
 		}
 		reference = reference__time();
-		took = sampler__now() - start;
+		took = clock__now() - start;
 		here += (double)took;
 		tmp->patience -= (double)took;
 	}
 	return reference;
 }
 
-/* The reference is the slower of the loops before and after the batch. */
+/* Run a batch until it is undisturbed. *reference gets the slower of the loops around it. */
 static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, double *cost,
 		     double *reference, struct samples *out)
 {
@@ -155,7 +148,10 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 	return 0;
 }
 
-/* Only at the end is it known how fast the loop can be. If too few would be left, all stay. */
+/*
+ * Drop the loads that ran on a shared core, unless too few would be left. This comes
+ * last, because only then is the reference loop's best time known.
+ */
 static void drop_shared_loads(const struct sampler *s, struct samples *out)
 {
 	size_t load, idx, kept = 0;
@@ -178,12 +174,12 @@ static bool wants_more(const struct sampling *plan, size_t nr_loads, unsigned lo
 {
 	if (nr_loads >= plan->max_loads)
 		return false;
-	return nr_loads < plan->min_loads || (double)(sampler__now() - start) < plan->budget * 1e9;
+	return nr_loads < plan->min_loads || (double)(clock__now() - start) < plan->budget * 1e9;
 }
 
 int sampler__run(const struct sampler *s, struct samples *out)
 {
-	unsigned long long start = sampler__now();
+	unsigned long long start = clock__now();
 	struct scratch tmp = {
 		.order = calloc(s->nr_cases, sizeof(*tmp.order)),
 		.batches = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.batches)),

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "clock.h"
 #include "stats.h"
 
 /* How long to go on, and how the batches of one load become one sample. */
@@ -61,9 +62,6 @@ static inline const double *samples__of(const struct samples *samples, size_t id
 struct estimate samples__estimate_delta(const struct samples *samples, size_t a, size_t b);
 
 void samples__free(struct samples *samples);
-
-/* CLOCK_MONOTONIC in nanoseconds. */
-unsigned long long sampler__now(void);
 
 /* How often this process has lost the CPU to another task. */
 long sampler__preemptions(void);

@@ -72,7 +72,7 @@ static double slope(const struct estimate *curve, size_t from, size_t to)
 	return (curve[to].median - curve[from].median) / (double)(to - from);
 }
 
-/* As find_step() in scripts/tailcost/stats.py. */
+/* This must agree with find_step() in scripts/tailcost/stats.py. */
 size_t stats__find_step(const struct estimate *curve, size_t n)
 {
 	double rise, sure, highest = LEAST_STEP;

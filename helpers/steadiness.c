@@ -15,7 +15,7 @@ void steadiness__report(const struct samples *samples)
 {
 	size_t i, n = MAX(1, MIN(MAX_STRETCHES, samples->nr_loads / MIN_LOADS));
 	size_t len = samples->nr_loads / n;
-	static double least, most, said;
+	static double least, most, warned_of;
 	double stretch[len], median;
 	struct record record;
 	struct json *json;
@@ -38,10 +38,10 @@ void steadiness__report(const struct samples *samples)
 
 	if (reference__is_shared(most))
 		least = reference__least().jumps;
-	/* It is said again if it gets much worse, or the first remark would understate it. */
-	if (most / least <= MAX(said, 1) * UNSTEADY)
+	/* Warn once, and again only if it has become much worse. */
+	if (most / least <= MAX(warned_of, 1) * UNSTEADY)
 		return;
-	said = most / least;
+	warned_of = most / least;
 	summary__introduce();
 	summary__line("The machine is unsteady: a fixed loop's time changed by %.0f%% during this "
 		      "run.\nThe times may be off by as much, whatever their intervals say.",

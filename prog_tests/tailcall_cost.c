@@ -12,7 +12,7 @@
 
 #define TEST "tailcall_cost"
 
-/* Two averages would hide a step in the curve. */
+/* Report a step in the curve of cost against length, which the two averages would hide. */
 static void report_step(const struct experiment *e)
 {
 	struct estimate curve[MAX_ENTRIES];
@@ -71,7 +71,10 @@ out:
 	return e.jump;
 }
 
-/* A subtest is named after the jump that was emitted, so another jump's name selects nothing. */
+/*
+ * Explain why a jump that the user selected has no subtests. They are named after
+ * the jump that this kernel emits.
+ */
 static void explain_missing_jumps(enum jump with_static, enum jump with_dynamic)
 {
 	const char *selection = getenv(SETTING_SELECTION) ?: "";

@@ -28,7 +28,7 @@ struct form {
 	int first_rule, nr_rules;
 };
 
-/* Forms that take turns. The first less the second, over the divisor, is the metric. */
+/* The forms of a ruleset are timed in turn. Its metric is (first form - second form) / divisor. */
 static const struct ruleset {
 	const char *name;
 	double share;  /* of the budget */
@@ -85,7 +85,7 @@ static int select_form(struct bpf_object *obj, const struct form *form, struct c
 	return chain->progs[0] ? bpf_program__set_autoload(chain->progs[0], true) : -ENOENT;
 }
 
-/* After verification, which removes any code that it finds dead. */
+/* Count a chain's instructions as the verifier left them, without the code that it found dead. */
 static long count_insns(const struct chain *chain)
 {
 	struct bpf_prog_info info;
@@ -151,7 +151,7 @@ static int load_whole(struct experiment *e, struct bpf_object *obj)
 	return t->verified ? 0 : -EBADMSG;
 }
 
-/* Until it is closed, the array is not emptied. */
+/* Close the array and the entries that keep_entries() held open. That empties the array. */
 static void drop_kept(struct experiment *e)
 {
 	struct merged_test *t = e->ctx;
@@ -259,7 +259,7 @@ static void measure(const struct ruleset *ruleset, double budget)
 	drop_kept(&e);
 }
 
-static int time_capture(struct experiment *e, struct prog_run *run, double *cost)
+static int time_capture(struct experiment *e, size_t idx, struct prog_run *run, double *cost)
 {
 	const struct merged_test *t = e->ctx;
 

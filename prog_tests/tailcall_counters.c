@@ -4,108 +4,68 @@
 #include <linux/perf_event.h>
 #include <sched.h>
 
-#include "helpers/cost_chain.h"
 #include "helpers/counter.h"
-#include "helpers/jit.h"
-#include "helpers/prog_run.h"
+#include "helpers/hops.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
+#include "tailcall_cost.skel.h"
 
 #define TEST "tailcall_counters"
 #define REPEAT 1000
 
-/* What the system call and the loop add is the same for each length, so the first cancels it. */
-static const struct {
-	const char *label;
-	unsigned int length;
-} lengths[] = { { NULL, 0 }, { "per_call", MAX_TAIL_CALLS }, { "per_call_4", 4 } };
-
 struct counters_test {
+	struct experiment e; /* first, so that count_batch() can find the rest */
 	const struct counter_event *event;
 	int counter;
-	const char *key, *jump;
-	struct packet packet;
-	struct cost_chain loaded;
 };
 
-static void unload(void *ctx)
+static int count_batch(struct experiment *e, size_t idx, struct prog_run *run, double *count)
 {
-	struct counters_test *t = ctx;
-
-	cost_chain__unload(&t->loaded);
-}
-
-static int load(void *ctx)
-{
-	struct counters_test *t = ctx;
-	int err = cost_chain__load(&t->loaded, "tc", t->key);
-	enum jump jump;
-
-	if (!err && !t->jump) {
-		err = jit__jump(&t->loaded.chain, &jump);
-		t->jump = jump__name(jump);
-	}
-	if (err)
-		unload(t);
-	return err;
-}
-
-static int count_length(void *ctx, size_t idx, double *count)
-{
-	struct counters_test *t = ctx;
-	struct prog_run run = {
-		.fd = cost_chain__entry(&t->loaded, lengths[idx].length),
-		.packet = &t->packet,
-		.expect = MAX_TAIL_CALLS,
-	};
+	const struct counters_test *t = (void *)e;
 	struct counter_reading start;
 	int err;
 
-	err = prog_run__repeat(&run, REPEAT / 10); /* warms the caches */
+	err = prog_run__repeat(run, REPEAT / 10); /* warms the caches */
 	err = err ?: counter__read(t->counter, &start);
-	err = err ?: prog_run__repeat(&run, REPEAT);
+	err = err ?: prog_run__repeat(run, REPEAT);
 	err = err ?: counter__since(t->counter, &start, count);
 	if (!err)
 		*count /= REPEAT;
 	return err;
 }
 
-static void report(const struct counters_test *t, const struct samples *samples)
+/* Only the differences from a run without calls, which cancel the system call and the loop. */
+static void report(const struct counters_test *t)
 {
+	struct figure figure = t->e.figure;
+	const struct delta *delta;
 	char metric[48];
-	struct figure figure = { .test = TEST,
-				 .id = { .key = t->key, .metric = metric },
-				 .prog_type = "tc",
-				 .jump = t->jump,
-				 .unit = t->event->unit };
-	size_t i;
 
+	figure.unit = t->event->unit;
+	figure.id = (struct case_id){ .key = t->e.id.key, .metric = metric };
 	figure__heading(&figure);
-	for (i = 1; i < ARRAY_SIZE(lengths); i++) {
-		snprintf(metric, sizeof(metric), "%s/%s", lengths[i].label, t->event->name);
-		figure.headline = lengths[i].length == MAX_TAIL_CALLS;
-		figure__report_delta(figure, samples, i, 0, lengths[i].length);
+	for (delta = t->e.deltas; delta < t->e.deltas + t->e.nr_deltas; delta++) {
+		snprintf(metric, sizeof(metric), "%s/%s", delta->id.metric, t->event->name);
+		figure.headline = delta->divisor == MAX_TAIL_CALLS;
+		figure__report_delta(figure, &t->e.samples, delta->a, delta->b, delta->divisor);
 	}
 }
 
 static void measure(struct counters_test *t, const char *key, double budget)
 {
-	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
-		.nr_cases = ARRAY_SIZE(lengths),
-		.ctx = t,
-		.load = load,
-		.batch = count_length,
-		.unload = unload,
-	};
-	struct samples samples;
+	char stem[32];
 
-	t->key = key;
-	t->jump = NULL;
-	if (!prog_run__sample(&sampler, &samples))
-		return;
-	report(t, &samples);
-	samples__free(&samples);
+	t->e = (struct experiment){
+		.test = TEST,
+		.id.key = key,
+		.elf_bytes = tailcall_cost__elf_bytes,
+		.batch = count_batch,
+	};
+	snprintf(stem, sizeof(stem), "tc_%s", key);
+	hops__plan(&t->e, stem, false);
+	if (experiment__start(&t->e) && experiment__sample(&t->e, budget))
+		report(t);
+	experiment__end(&t->e);
 }
 
 /* Why perf_event_open() refused, if that is the machine's doing. */
@@ -121,7 +81,7 @@ static const char *missing_counter(const struct counter_event *event, int err)
 	return NULL;
 }
 
-/* A hypervisor may offer a counter that never moves. A load alone makes every event happen. */
+/* A hypervisor may offer a counter that never moves. Opening an object makes every event happen. */
 static bool counter_works(struct counters_test *t, const char *name)
 {
 	const char *missing = missing_counter(t->event, t->counter);
@@ -137,11 +97,7 @@ static bool counter_works(struct counters_test *t, const char *name)
 	    !ASSERT_OK(counter__read(t->counter, &start), "read counter"))
 		return false;
 
-	err = cost_chain__load(&t->loaded, "tc", "static");
-	unload(t);
-	if (!ASSERT_OK(err, "load"))
-		return false;
-
+	tailcall_cost__destroy(tailcall_cost__open());
 	err = counter__since(t->counter, &start, &count);
 	if (err == -EAGAIN) {
 		summary__skip(name, "the PMU is in use");
@@ -156,7 +112,7 @@ static bool counter_works(struct counters_test *t, const char *name)
 
 static void count_event(const struct counter_event *event, double budget)
 {
-	struct counters_test t = { .event = event, .packet = packet__build(ordinary_flow) };
+	struct counters_test t = { .event = event };
 	cpu_set_t allowed, one;
 	char name[48];
 

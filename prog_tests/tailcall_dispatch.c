@@ -6,9 +6,9 @@
 #include <test_progs.h>
 
 #include "helpers/dispatch/sequence.h"
+#include "helpers/experiment.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
-#include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
 #include "progs/tailcall_dispatch.h"
@@ -51,9 +51,7 @@ struct joined {
 struct dispatch_test {
 	struct joined joined[ARRAY_SIZE(ways)];
 	size_t nr_ways;
-	struct tailcall_dispatch *baseline;
-	struct packet packet;
-	struct samples samples;
+	struct experiment e; /* its object holds only the baseline */
 };
 
 static unsigned int first_stage(size_t size)
@@ -127,7 +125,10 @@ static int link_programs(struct joined *j, const struct chain *chain)
 	return err;
 }
 
-/* A random seed makes keys collide in some boots, and an exact count differ. The flag is 5.0's. */
+/*
+ * Give a hash map a fixed seed, where the kernel allows it (from 5.0). With a random
+ * one, keys collide in some boots, and the instruction count changes.
+ */
 static void fix_hash_seed(struct bpf_map *map)
 {
 	LIBBPF_OPTS(bpf_map_create_opts, opts, .map_flags = BPF_F_ZERO_SEED);
@@ -163,7 +164,7 @@ static int load_programs(struct joined *j)
 	return err ?: j->way->slots ? link_programs(j, &chain) : 0;
 }
 
-static int join(struct joined *j)
+static int load_way(struct joined *j)
 {
 	int err = j->way->freplace ? 0 : load_programs(j);
 	size_t size;
@@ -175,7 +176,7 @@ static int join(struct joined *j)
 	return err;
 }
 
-static void part(struct joined *j)
+static void unload_way(struct joined *j)
 {
 	size_t size, n;
 
@@ -220,7 +221,7 @@ out:
 	return err;
 }
 
-/* Whether a way does here what it should, and so may be timed. */
+/* Check that a way runs its stages correctly on this kernel. Only then is it timed. */
 static bool check_way(const struct way *way)
 {
 	struct joined j = { .way = way };
@@ -234,54 +235,42 @@ static bool check_way(const struct way *way)
 		return false;
 	}
 
-	err = join(&j);
+	err = load_way(&j);
 	if (!err && way->chain_map)
 		err = sequence__prove_steering(j.entries[NR_SIZES - 1],
 					       map_named(&j, way->chain_map));
 	errno = -err;
 	ASSERT_OK(err, way->name);
-	part(&j);
+	unload_way(&j);
 	return !err;
 }
 
-static void unload(void *ctx)
+static void unload(struct experiment *e)
 {
-	struct dispatch_test *t = ctx;
+	struct dispatch_test *t = e->ctx;
 	size_t i;
 
 	for (i = 0; i < t->nr_ways; i++)
-		part(&t->joined[i]);
-	tailcall_dispatch__destroy(t->baseline);
+		unload_way(&t->joined[i]);
 }
 
-static int load(void *ctx)
+/* Only the last stage drops the packet, so XDP_DROP proves that all of them ran. */
+static int load(struct experiment *e, struct bpf_object *obj)
 {
-	struct dispatch_test *t = ctx;
+	struct dispatch_test *t = e->ctx;
+	int err = bpf_object__load(obj);
 	size_t i;
-	int err;
 
-	t->baseline = tailcall_dispatch__open_and_load();
-	if (!t->baseline)
-		return -errno;
-	err = sequence__prove(bpf_program__fd(t->baseline->progs.baseline), NR_STAGES - 1);
+	e->entries[BASELINE].fd =
+		bpf_program__fd(bpf_object__find_program_by_name(obj, "baseline"));
+	err = err ?: sequence__prove(e->entries[BASELINE].fd, NR_STAGES - 1);
 	for (i = 0; i < t->nr_ways && !err; i++)
-		err = join(&t->joined[i]);
-	if (err)
-		unload(t);
+		err = load_way(&t->joined[i]);
+	for (i = 0; i < NR_SIZES * t->nr_ways; i++)
+		e->entries[1 + i].fd = t->joined[i % t->nr_ways].entries[i / t->nr_ways];
+	for (i = 0; i < e->nr_entries; i++)
+		e->entries[i].result = XDP_DROP;
 	return err;
-}
-
-/* Only the last stage drops this packet, so XDP_DROP proves that all of them ran. */
-static int time_case(void *ctx, size_t idx, double *cost)
-{
-	struct dispatch_test *t = ctx;
-	struct prog_run run = { .xdp = true, .packet = &t->packet, .expect = XDP_DROP };
-
-	if (idx == BASELINE)
-		run.fd = bpf_program__fd(t->baseline->progs.baseline);
-	else
-		run.fd = t->joined[(idx - 1) % t->nr_ways].entries[(idx - 1) / t->nr_ways];
-	return prog_run__batch(&run, cost);
 }
 
 static void print_table_heading(const struct figure *figure)
@@ -309,7 +298,7 @@ static double report_case(const struct dispatch_test *t, struct figure figure, s
 	struct estimate whole, added;
 
 	figure.headline = idx == BASELINE;
-	whole = figure__report_case(figure, &t->samples, idx);
+	whole = figure__report_case(figure, &t->e.samples, idx);
 	if (!strcmp(figure.unit, "ns"))
 		snprintf(rate, sizeof(rate), "%.1f", 1000 / whole.median);
 	if (idx == BASELINE) {
@@ -318,10 +307,10 @@ static double report_case(const struct dispatch_test *t, struct figure figure, s
 	}
 	figure.id.metric = "added";
 	figure.headline = headline;
-	added = figure__report_delta(figure, &t->samples, idx, BASELINE, 1);
+	added = figure__report_delta(figure, &t->e.samples, idx, BASELINE, 1);
 	if (added.bounded)
 		snprintf(interval, sizeof(interval), " [%.1f, %.1f] n=%zu", added.low, added.high,
-			 t->samples.nr_loads);
+			 t->e.samples.nr_loads);
 	summary__line("  %-16s %-11s %7s %9.1f %13.1f %13.1f%s", row, figure.jump ?: "", rate,
 		      whole.median, added.median - above, added.median, interval);
 	return added.median;
@@ -353,27 +342,26 @@ static void report(const struct dispatch_test *t)
 	}
 }
 
-/* The ways that passed their subtests take turns. */
+/* Time the ways that passed their subtests, in turn. */
 static void measure(struct dispatch_test *t, double budget)
 {
-	struct sampler sampler = {
-		.plan = prog_run__plan_batches(budget, true),
-		.nr_cases = 1 + NR_SIZES * t->nr_ways,
-		.ctx = t,
+	t->e = (struct experiment){
+		.xdp = true,
+		.packet = sequence__packet(NR_STAGES - 1, XDP_DROP),
+		.nr_entries = 1 + NR_SIZES * t->nr_ways,
+		.elf_bytes = tailcall_dispatch__elf_bytes,
 		.load = load,
-		.batch = time_case,
 		.unload = unload,
+		.ctx = t,
 	};
-
-	if (!prog_run__sample(&sampler, &t->samples))
-		return;
-	report(t);
-	samples__free(&t->samples);
+	if (experiment__sample(&t->e, budget))
+		report(t);
+	experiment__end(&t->e);
 }
 
 void serial_test_tailcall_dispatch(void)
 {
-	struct dispatch_test t = { .packet = sequence__packet(NR_STAGES - 1, XDP_DROP) };
+	struct dispatch_test t = {};
 	struct settings settings;
 	size_t i;
 

@@ -28,7 +28,7 @@ static int load_calls(struct experiment *e, struct bpf_object *obj)
 	return 0;
 }
 
-/* A change to the prologue taxes every program. Here a "call" is one of a function. */
+/* Time function calls, without any tail call: a change to the prologue affects every program. */
 static void measure_calls(double budget)
 {
 	struct experiment e = {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What a change to the JIT's tail calls must not break. */
+/* Checks how tail calls behave: the limit, misses, and what a call must preserve. */
 #include <test_progs.h>
 
 #include "helpers/chain.h"
@@ -8,7 +8,7 @@
 #include "progs/tailcall_limit.h"
 #include "tailcall_limit.skel.h"
 
-static char subtest_name[64]; /* with the test's, for the reason of a skip */
+static char subtest_name[64]; /* as TEST/SUBTEST, to name it in a skip */
 
 static long run(const struct bpf_program *prog)
 {

@@ -5,9 +5,9 @@
  */
 #include <test_progs.h>
 
+#include "helpers/experiment.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
-#include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
 #include "progs/tailcall_spread.h"
@@ -47,15 +47,14 @@ struct spread_test {
 	const char *jump;
 	double clock_step;
 	struct tailcall_cost *hops;
-	struct tailcall_spread *skel;
-	struct packet packet;
-	size_t nr_series, nr_loads;
+	struct experiment e; /* its object is tailcall_spread, and each series is an entry */
+	size_t nr_series;
 	struct series series[1 + ARRAY_SIZE(lengths)];
 };
 
 /*
- * Programs and user space read the same clock, which some CPUs move 10 ns at a
- * time. Returns 0 for one that stands still between timer ticks.
+ * Find the step in which the clock moves, which is 10 ns on some CPUs. Programs read
+ * the same clock as we do. Returns 0 for one that stands still between timer ticks.
  */
 static double measure_clock_step(void)
 {
@@ -64,10 +63,10 @@ static double measure_clock_step(void)
 	unsigned int i, spin;
 
 	for (i = 0; i < STEP_READINGS; i++) {
-		start = sampler__now();
+		start = clock__now();
 		for (spin = 0; spin < i / 4; spin++)
 			asm volatile("");
-		took[i] = (double)(sampler__now() - start);
+		took[i] = (double)(clock__now() - start);
 	}
 	stats__sort(took, STEP_READINGS);
 	if (!took[STEP_READINGS / 2])
@@ -77,10 +76,10 @@ static double measure_clock_step(void)
 
 static struct bpf_program *program_of(const struct spread_test *t, size_t idx)
 {
-	return bpf_object__find_program_by_name(t->skel->obj, t->series[idx].prog);
+	return bpf_object__find_program_by_name(t->e.obj, t->series[idx].prog);
 }
 
-/* With the slots filled up to this one, a run that has entered the chain must end in it. */
+/* Check that, with the slots filled up to this one, each run that enters the chain ends there. */
 static int prove_depth(const struct spread_test *t, unsigned int slot)
 {
 	long reached, expected;
@@ -90,7 +89,7 @@ static int prove_depth(const struct spread_test *t, unsigned int slot)
 		if (!t->series[i].length)
 			continue;
 		expected = slot + t->series[i].length > MAX_TAIL_CALLS ? slot : 0;
-		reached = prog_run__once(bpf_program__fd(program_of(t, i)), &t->packet);
+		reached = prog_run__once(bpf_program__fd(program_of(t, i)), &t->e.packet);
 		if (reached != expected) {
 			printf("broken chain: %s reached program %ld, not %ld\n", t->series[i].name,
 			       reached, expected);
@@ -107,7 +106,7 @@ static int link_chain(struct spread_test *t, struct chain *chain)
 	int err = 0;
 
 	chain->progs[0] = program_of(t, t->nr_series - 1);
-	chain->progs[MAX_TAIL_CALLS] = t->skel->progs.stop;
+	chain->progs[MAX_TAIL_CALLS] = bpf_object__find_program_by_name(t->e.obj, "stop");
 	for (slot = 1; slot <= MAX_TAIL_CALLS && !err; slot++)
 		err = chain__set_slot(t->hops->maps.slots, slot, chain->progs[slot]) ?:
 			      prove_depth(t, slot);
@@ -131,35 +130,28 @@ static int load_with_chain(struct spread_test *t)
 	snprintf(stem, sizeof(stem), "tc_%s", t->key);
 	err = chain__select(&chain, t->hops->obj, stem);
 	err = err ?: tailcall_cost__load(t->hops);
-	err = err ?: bpf_map__reuse_fd(t->skel->maps.slots, bpf_map__fd(t->hops->maps.slots));
+	err = err   ?:
+		      bpf_map__reuse_fd(bpf_object__find_map_by_name(t->e.obj, "slots"),
+					bpf_map__fd(t->hops->maps.slots));
 	for (i = 0; i < t->nr_series && !err; i++)
 		err = bpf_program__set_autoload(program_of(t, i), true);
-	err = err ?: tailcall_spread__load(t->skel);
+	err = err ?: bpf_object__load(t->e.obj);
 	return err ?: link_chain(t, &chain);
 }
 
-static void unload(void *ctx)
+static int load(struct experiment *e, struct bpf_object *obj)
 {
-	struct spread_test *t = ctx;
+	struct spread_test *t = e->ctx;
 
-	tailcall_spread__destroy(t->skel);
-	tailcall_cost__destroy(t->hops);
-	t->nr_loads++;
+	return t->key ? load_with_chain(t) : bpf_object__load(obj);
 }
 
-static int load(void *ctx)
+static void unload(struct experiment *e)
 {
-	struct spread_test *t = ctx;
-	int err;
+	struct spread_test *t = e->ctx;
 
+	tailcall_cost__destroy(t->hops);
 	t->hops = NULL;
-	t->skel = tailcall_spread__open();
-	if (!t->skel)
-		return -errno;
-	err = t->key ? load_with_chain(t) : tailcall_spread__load(t->skel);
-	if (err)
-		unload(t);
-	return err;
 }
 
 static void keep_batch(struct series *s, size_t nth_load, const struct spread_log *log)
@@ -180,19 +172,16 @@ static void keep_batch(struct series *s, size_t nth_load, const struct spread_lo
 }
 
 /* The log wraps, so the runs that warm the caches are overwritten. */
-static int time_runs(void *ctx, size_t idx, double *mean)
+static int time_runs(struct experiment *e, size_t idx, struct prog_run *run, double *mean)
 {
-	struct spread_test *t = ctx;
-	struct prog_run run = {
-		.fd = bpf_program__fd(program_of(t, idx)),
-		.packet = &t->packet,
-		.expect = MAX_TAIL_CALLS,
-	};
-	int map = bpf_map__fd(t->skel->maps.times), zero = 0, err;
+	int map = bpf_object__find_map_fd_by_name(e->obj, "times"), zero = 0, err;
+	struct spread_test *t = e->ctx;
 	struct spread_log log = {};
 
+	run->fd = bpf_program__fd(program_of(t, idx));
+	run->expect = MAX_TAIL_CALLS;
 	err = bpf_map_update_elem(map, &zero, &log, BPF_ANY);
-	err = err ?: prog_run__repeat(&run, WARM_UP_RUNS + SPREAD_RUNS);
+	err = err ?: prog_run__repeat(run, WARM_UP_RUNS + SPREAD_RUNS);
 	err = err ?: bpf_map_lookup_elem(map, &zero, &log);
 	if (err)
 		return err;
@@ -201,8 +190,8 @@ static int time_runs(void *ctx, size_t idx, double *mean)
 		       (unsigned long long)log.runs);
 		return -EBADMSG;
 	}
-	keep_batch(&t->series[idx], t->nr_loads, &log);
-	*mean = t->series[idx].stats[STAT_MEAN][t->nr_loads];
+	keep_batch(&t->series[idx], t->e.nr_loads, &log);
+	*mean = t->series[idx].stats[STAT_MEAN][t->e.nr_loads];
 	return 0;
 }
 
@@ -216,7 +205,7 @@ static struct figure figure_of(struct case_id id)
 static void report_series(const struct spread_test *t, struct series *s, unsigned int dropped)
 {
 	struct figure figure = figure_of(s->id);
-	double of_means = distribution__stddev(s->stats[STAT_MEAN], t->nr_loads);
+	double of_means = distribution__stddev(s->stats[STAT_MEAN], t->e.nr_loads);
 	enum statistic stat;
 	char metric[64];
 
@@ -230,38 +219,37 @@ static void report_series(const struct spread_test *t, struct series *s, unsigne
 		figure.resolution = stat <= STAT_P99 ? t->clock_step : 0;
 		figure.headline = s->length == MAX_TAIL_CALLS &&
 				  (stat == STAT_MEDIAN || stat == STAT_P99);
-		figure__report(figure, s->stats[stat], t->nr_loads);
-		stats__sort(s->stats[stat], t->nr_loads);
-		s->typical[stat] = stats__quantile(s->stats[stat], t->nr_loads, 0.5);
+		figure__report(figure, s->stats[stat], t->e.nr_loads);
+		stats__sort(s->stats[stat], t->e.nr_loads);
+		s->typical[stat] = stats__quantile(s->stats[stat], t->e.nr_loads, 0.5);
 	}
 	if (figure__source(&figure))
 		summary__line("  %-15s %-11s %7.0f %7.0f %7.0f %8.1f %8.1f %11.1f %5zu", s->name,
 			      figure.jump ?: "", s->typical[STAT_MEDIAN], s->typical[STAT_P90],
 			      s->typical[STAT_P99], s->typical[STAT_STDDEV], s->typical[STAT_MEAN],
-			      of_means, t->nr_loads);
+			      of_means, t->e.nr_loads);
 }
 
 static bool measure(struct spread_test *t, double budget)
 {
-	struct sampler sampler = {
-		.plan = prog_run__plan(budget),
-		.nr_cases = t->nr_series,
-		.ctx = t,
-		.load = load,
-		.batch = time_runs,
-		.unload = unload,
-	};
-	struct samples samples;
+	bool ok;
 	size_t i;
 
-	sampler.plan.rounds = 1;
-	sampler.plan.max_loads = MIN(sampler.plan.max_loads, MAX_LOADS);
-	if (!prog_run__sample(&sampler, &samples))
-		return false;
-	for (i = 0; i < t->nr_series; i++)
-		report_series(t, &t->series[i], samples.dropped[i]);
-	samples__free(&samples);
-	return true;
+	t->e = (struct experiment){
+		.packet = packet__build(ordinary_flow),
+		.nr_entries = t->nr_series,
+		.max_loads = MAX_LOADS,
+		.elf_bytes = tailcall_spread__elf_bytes,
+		.load = load,
+		.unload = unload,
+		.batch = time_runs,
+		.ctx = t,
+	};
+	ok = experiment__sample(&t->e, budget);
+	for (i = 0; ok && i < t->nr_series; i++)
+		report_series(t, &t->series[i], t->e.samples.dropped[i]);
+	experiment__end(&t->e);
+	return ok;
 }
 
 static void add_series(struct spread_test *t, struct case_id id, const char *prog)
@@ -277,7 +265,7 @@ static void add_series(struct spread_test *t, struct case_id id, const char *pro
 
 static void reset(struct spread_test *t, const char *key)
 {
-	*t = (struct spread_test){ .key = key, .clock_step = t->clock_step, .packet = t->packet };
+	*t = (struct spread_test){ .key = key, .clock_step = t->clock_step };
 }
 
 static bool introduce_clock(struct spread_test *t)
@@ -318,7 +306,7 @@ static void measure_chain(struct spread_test *t, const char *key, double budget)
 	measure(t, budget);
 }
 
-/* A slow run reads the clock 65 times as often as the others, on any machine. */
+/* Check that p99 shows a planted tail: one run in 50 reads the clock 65 times as often. */
 static void check_known_tail(struct spread_test *t, double budget)
 {
 	const double *typical = t->series[0].typical;
@@ -345,7 +333,6 @@ void serial_test_tailcall_spread(void)
 
 	if (!settings__load(&settings))
 		return;
-	t = (struct spread_test){ .packet = packet__build(ordinary_flow) };
 	if (start_subtest(&t, "static"))
 		measure_chain(&t, "static", settings.budget * 0.45);
 	if (start_subtest(&t, "dynamic"))

@@ -7,9 +7,9 @@
 #include <test_progs.h>
 
 #include "helpers/counter.h"
+#include "helpers/experiment.h"
 #include "helpers/jit.h"
 #include "helpers/machine.h"
-#include "helpers/prog_run.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
 #include "helpers/traffic/iperf.h"
@@ -53,11 +53,9 @@ struct traffic_test {
 	const char *probe_kind;
 	bool stats_were_on; /* though this test had not asked for them */
 
-	struct tailcall_traffic *skel;
 	struct pipeline pipeline;
 	struct tailcall_traffic_probe *probe_skel;
 	struct poll_probe probe;
-	size_t nr_loads;
 	struct poll_counts polls[NR_FORMS][MAX_LOADS];
 };
 
@@ -68,47 +66,27 @@ struct transfer {
 	__u64 runs, run_ns;
 };
 
-static int load_pipeline(struct traffic_test *t)
+static int load(struct experiment *e, struct bpf_object *obj)
 {
-	t->skel = tailcall_traffic__open();
-	return t->skel ? pipeline__load(&t->pipeline, t->skel->obj, t->shape->name) : -errno;
-}
+	struct traffic_test *t = e->ctx;
+	int err = pipeline__load(&t->pipeline, obj, t->shape->name);
 
-static int attach_probe(struct traffic_test *t)
-{
+	if (err || t->instrument != VETH_POLL)
+		return err;
 	t->probe_skel = tailcall_traffic_probe__open();
 	if (!t->probe_skel)
 		return -errno;
 	return poll_probe__attach(&t->probe, t->probe_skel->obj, t->probe_kind, &t->pipeline);
 }
 
-static void detach_probe(struct traffic_test *t)
+static void unload(struct experiment *e)
 {
+	struct traffic_test *t = e->ctx;
+
+	veth_pair__attach(&t->pair, -1);
 	poll_probe__detach(&t->probe);
 	tailcall_traffic_probe__destroy(t->probe_skel);
 	t->probe_skel = NULL;
-}
-
-static void unload(void *ctx)
-{
-	struct traffic_test *t = ctx;
-
-	veth_pair__attach(&t->pair, -1);
-	detach_probe(t);
-	tailcall_traffic__destroy(t->skel);
-	t->nr_loads++;
-}
-
-static int load(void *ctx)
-{
-	struct traffic_test *t = ctx;
-	int err = load_pipeline(t);
-
-	if (!err && t->instrument == VETH_POLL)
-		err = attach_probe(t);
-	if (err)
-		unload(t);
-	return err;
 }
 
 /*
@@ -154,11 +132,11 @@ static int per_packet(const struct transfer *transfer, __u64 ns, __u64 packets, 
 	return -EBADMSG;
 }
 
-static int measure_form(void *ctx, size_t form, double *value)
+static int measure_form(struct experiment *e, size_t form, struct prog_run *run, double *value)
 {
-	struct traffic_test *t = ctx;
+	struct traffic_test *t = e->ctx;
 	int entry = pipeline__entry(&t->pipeline, form == MERGED, t->instrument == INNER_CLOCK);
-	struct poll_counts *polls = &t->polls[form][t->nr_loads];
+	struct poll_counts *polls = &t->polls[form][e->nr_loads];
 	struct transfer transfer = {};
 	int err = run_transfer(t, entry, &transfer);
 
@@ -181,7 +159,7 @@ static int measure_form(void *ctx, size_t form, double *value)
 	}
 }
 
-/* The interval of the differences is that of a sign test at 5%. */
+/* Say whether the chain is slower than the merged form, by a sign test at 5%. */
 static void report_difference(const struct traffic_test *t, struct figure figure,
 			      const struct samples *samples)
 {
@@ -245,27 +223,23 @@ static void report(const struct traffic_test *t, const struct samples *samples)
 
 static void measure(struct traffic_test *t)
 {
-	struct sampler sampler = {
-		.plan = prog_run__plan(t->settings.budget / 8),
-		.nr_cases = NR_FORMS,
-		.ctx = t,
+	struct experiment e = {
+		.nr_entries = NR_FORMS,
+		.max_loads = MAX_LOADS,
+		.elf_bytes = tailcall_traffic__elf_bytes,
 		.load = load,
-		.batch = measure_form,
 		.unload = unload,
+		.batch = measure_form,
+		.ctx = t,
 	};
-	struct samples samples;
 
-	sampler.plan.rounds = 1;
-	sampler.plan.max_loads = MIN(sampler.plan.max_loads, MAX_LOADS);
-	t->nr_loads = 0;
 	t->stats_were_on = false;
-	if (!prog_run__sample(&sampler, &samples))
-		return;
-	report(t, &samples);
-	samples__free(&samples);
+	if (experiment__sample(&e, t->settings.budget / 8))
+		report(t, &e.samples);
+	experiment__end(&e);
 }
 
-/* Through a descriptor, so that they go off again however this process ends. */
+/* Turn run-time stats on through a descriptor, so that they go off however this process ends. */
 static void measure_with_stats(struct traffic_test *t, const char *name)
 {
 	int fd = bpf_enable_stats(BPF_STATS_RUN_TIME);
@@ -315,17 +289,19 @@ static bool choose_probe(struct traffic_test *t, const char *name)
 	return !err;
 }
 
-/* On a load that is not timed, since it runs the programs and fills their counts. */
+/* Check the pipeline and learn its jump. That fills its counts, so it gets a load of its own. */
 static bool prepare(struct traffic_test *t, const char *name)
 {
 	enum jump jump = JUMP_UNKNOWN;
-	bool ready = ASSERT_OK(load_pipeline(t), "load") &&
+	struct tailcall_traffic *skel = tailcall_traffic__open();
+	bool ready = ASSERT_OK_PTR(skel, "open") &&
+		     ASSERT_OK(pipeline__load(&t->pipeline, skel->obj, t->shape->name), "load") &&
 		     pipeline__verify(&t->pipeline, t->shape->nr_rules) &&
 		     ASSERT_OK(jit__jump(&t->pipeline.chain, &jump), "jump") &&
 		     (t->instrument != VETH_POLL || choose_probe(t, name));
 
 	t->jump = jump__name(jump);
-	unload(t);
+	tailcall_traffic__destroy(skel);
 	return ready;
 }
 
@@ -345,7 +321,7 @@ static void run_subtest(struct traffic_test *t)
 
 static void run_subtests(struct traffic_test *t)
 {
-	/* Now, or it would take this test's run-time stats for the machine's. */
+	/* Describe the machine before a subtest turns run-time stats on. */
 	summary__introduce();
 	for (t->shape = shapes; t->shape < shapes + ARRAY_SIZE(shapes); t->shape++)
 		for (t->instrument = 0; t->instrument < NR_INSTRUMENTS; t->instrument++)
@@ -353,7 +329,7 @@ static void run_subtests(struct traffic_test *t)
 	test__end_subtest();
 }
 
-/* Whether a veth pair could not be made for want of something, and not through a fault. */
+/* Whether this error means that the machine lacks something, and not that the test is wrong. */
 static bool machine_lacks_veth(int err)
 {
 	switch (-err) {

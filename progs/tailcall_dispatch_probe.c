@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The least use of freplace, to tell a kernel without it from a fault in the test. */
+/* The smallest freplace program. If this is refused, the kernel lacks freplace. */
 #include "tailcall_common.h"
 
 __noinline int stub(struct xdp_md *ctx)

@@ -8,7 +8,7 @@
 PROG_ARRAY(slots, 34);
 
 /*
- * Not bpf_tail_call_static(): its clobbers make clang use r6 and r7, which every
+ * A tail call with a constant key. bpf_tail_call_static() is not used: its clobbers make clang use r6 and r7, which every
  * hop would then push and pop. With one site, clang has no sites to merge.
  */
 #define CALL_static(ctx, slot) bpf_tail_call(ctx, &slots, slot)

@@ -75,7 +75,7 @@ int clock_alone(struct __sk_buff *skb)
 	return stop_watch(skb);
 }
 
-/* The control: a tail that is known to be there. */
+/* A program that is slow in one run of 50, to check that the statistics show a tail. */
 SEC("tc")
 int seldom_slow(struct __sk_buff *skb)
 {

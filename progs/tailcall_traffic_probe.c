@@ -69,7 +69,7 @@ PROBE(kprobe_leave, "?kretprobe", leave)
 PROBE(fentry_enter, "?fentry", enter)
 PROBE(fentry_leave, "?fexit", leave)
 
-/* These tell a kernel that cannot probe veth_poll() from a fault in the programs above. */
+/* Empty probes. If these are refused, the kernel cannot probe veth_poll() at all. */
 static __always_inline int nothing(void)
 {
 	return 0;

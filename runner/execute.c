@@ -9,9 +9,8 @@
 
 static struct test *running;
 static int real_stdout;
-int real_stderr = STDERR_FILENO;
 
-/* By descriptor, so that the output of a child process or a sanitizer is caught too. */
+/* Redirect the descriptors themselves, which also catches a child process or a sanitizer. */
 static void send_output_to(int out, int error)
 {
 	fflush(stdout);
@@ -121,7 +120,7 @@ static void report_crash(struct test *test, const char *cause)
 	      test->current ? test->current->name : "", cause);
 }
 
-/* Not async-signal-safe, but the process is lost in any case. */
+/* Report the crash and save the results. Not async-signal-safe, but the process dies anyway. */
 static void on_crash(int signal)
 {
 	void *frames[64];

@@ -93,14 +93,6 @@ int patterns__add(struct patterns *patterns, const char *arg, bool glob)
 	return err;
 }
 
-void patterns__free(struct patterns *patterns)
-{
-	while (patterns->n)
-		free(patterns->items[--patterns->n].test);
-	free(patterns->items);
-	patterns->items = NULL;
-}
-
 /* Moves *text past a number and the blanks around it. Returns -1 if there is none. */
 static long take_number(const char **text)
 {
@@ -168,7 +160,7 @@ static bool matches(const char *pattern, const char *name, bool glob)
 	return found;
 }
 
-/* With no subtest to look at, a pattern that names one counts only if partly is set. */
+/* Whether a pattern matches. If subtest is NULL, one that names a subtest counts only if partly. */
 static bool any_matches(const struct patterns *patterns, const char *test, const char *subtest,
 			bool partly)
 {

@@ -29,7 +29,6 @@ struct selection {
 
 /* Add "test[/subtest],..." or "@file". Returns 0 or a negative errno. */
 int patterns__add(struct patterns *patterns, const char *arg, bool glob);
-void patterns__free(struct patterns *patterns);
 
 /* Add "1,3-5[/2,4]". Returns 0 or -EINVAL. */
 int selection__add_numbers(struct selection *selection, const char *arg);

@@ -52,7 +52,7 @@ void journal__send_records(void)
 	free(text);
 }
 
-/* Workers would garble each other's messages. */
+/* A worker calls this, since the messages of several would be mixed up. */
 void journal__stop(void)
 {
 	out = NULL;

@@ -130,7 +130,7 @@ static int parse_verbosity(const char *arg)
 	return 1 + (int)strlen(arg);
 }
 
-/* The argument must have the punctuation of its form, in that order. */
+/* Add an argument to a setting as a line. It must have the ':' and '=' of its form, in order. */
 static int add_line(const char *setting, const char *arg, const char *form)
 {
 	const char *before = getenv(setting), *mark = form, *rest = arg;
@@ -284,7 +284,7 @@ static bool may_be_selected(const char *test)
 	return options.selection.tests.given || selection__has_test(&options.selection, 0, test);
 }
 
-/* Figures of the built-in programs or packet must not pass for the user's. */
+/* Refuse inputs that no selected test reads, or our own figures would be taken for theirs. */
 static void check_inputs_are_used(void)
 {
 	bool has_object = getenv(SETTING_OBJECT);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Output is gathered in memory. */
+/* Scratch files in memory, which hold the tests' output and records until they are needed. */
 #include <err.h>
 #include <fcntl.h>
 #include <stdlib.h>
@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include "runner.h"
+
+int real_stderr = STDERR_FILENO;
 
 int output__scratch_file(void)
 {

@@ -12,7 +12,7 @@ struct totals {
 	int passed, subtests_passed, skipped, failed;
 };
 
-const char *report__status(bool failed, bool skipped)
+static const char *status_name(bool failed, bool skipped)
 {
 	return failed ? "FAIL" : skipped ? "SKIP" : "OK";
 }
@@ -60,7 +60,7 @@ void report__subtest_line(const struct test *test, const struct subtest *subtest
 
 	snprintf(number, sizeof(number), "%d/%d", test->number, number_of(test, subtest));
 	printf("#%-*s %s/%s:%s\n", NUMBER_WIDTH, number, test->name, subtest->name,
-	       report__status(subtest->failed, subtest->skipped));
+	       status_name(subtest->failed, subtest->skipped));
 }
 
 static void print_test_line(const struct test *test)
@@ -72,7 +72,7 @@ static void print_test_line(const struct test *test)
 	if (!test->failed && totals.skipped && totals.subtests_passed)
 		printf("OK (SKIP: %d/%d)\n", totals.skipped, test->nr_subtests);
 	else
-		puts(report__status(test->failed, totals.skipped));
+		puts(status_name(test->failed, totals.skipped));
 
 	if (test->nr_subtests && !test->failed && !totals.skipped && !totals.subtests_passed)
 		warnx("the selection matches no subtest of %s", test->name);
@@ -118,8 +118,8 @@ void report__outcomes(const struct test *test)
 
 	for (sub = test->subtests; sub < test->subtests + test->nr_subtests; sub++)
 		if (sub->selected)
-			record_outcome(test, sub->name, report__status(sub->failed, sub->skipped));
-	record_outcome(test, NULL, report__status(test->failed, test->skipped));
+			record_outcome(test, sub->name, status_name(sub->failed, sub->skipped));
+	record_outcome(test, NULL, status_name(test->failed, test->skipped));
 }
 
 void report__test(const struct test *test)

@@ -61,7 +61,6 @@ void options__parse(int argc, char **argv);
 void execute__all(struct test *tests);
 
 /* report.c */
-const char *report__status(bool failed, bool skipped);
 bool report__has_result(const struct test *test); /* false if all of it was skipped */
 void report__subtest_line(const struct test *test, const struct subtest *subtest);
 void report__outcomes(const struct test *test); /* in the results */

@@ -63,7 +63,7 @@ else
 		[ -z "$(missing $needed)" ] || exit 1
 		echo "Only kernel builds and the tests need those." >&2
 	fi
-	# Only now is apt sure to have read its index.
+	# Look for the clang packages after the others: by now apt has fetched its index.
 	if [ "${1-}" = slow ]; then
 		packages=$(missing $(oldest_and_newest_clang))
 		[ -z "$packages" ] || install_packages $packages

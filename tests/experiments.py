@@ -78,6 +78,6 @@ def broken_build():
 @cache
 def library():
     path = new_folder() / "helpers.so"
-    sources = [f"helpers/{name}.c" for name in ("counter", "distribution", "iperf")]
+    sources = [f"helpers/{name}.c" for name in ("counter", "distribution", "traffic/iperf")]
     run("cc", "-shared", "-fPIC", "-O2", "-o", path, *sources)
     return ctypes.CDLL(str(path))

@@ -9,8 +9,13 @@ import pytest
 from support import run
 
 CLOCK = """
+#include <time.h>
 unsigned long long (*clock_of_test)(void);
-unsigned long long sampler__now(void) { return clock_of_test(); }
+int scripted_clock(clockid_t id, struct timespec *now)
+{
+    *now = (struct timespec){ .tv_nsec = clock_of_test() };
+    return 0;
+}
 """
 Clock = ctypes.CFUNCTYPE(ctypes.c_ulonglong)
 ALONE = (2000, 1300)  # the ns of the jumps and of the nops, as on an EPYC of family 25, model 17
@@ -26,7 +31,16 @@ BUSY = (3300, 2600)
 def test_a_shared_core_shows_in_one_loop_or_the_other(tmp_path, best, now, slowdown):
     clock, path = tmp_path / "clock.c", tmp_path / "reference.so"
     clock.write_text(CLOCK)
-    run("cc", "-shared", "-fPIC", "helpers/reference.c", clock, "-o", path)
+    run(
+        "cc",
+        "-shared",
+        "-fPIC",
+        "-Dclock_gettime=scripted_clock",
+        "helpers/reference.c",
+        clock,
+        "-o",
+        path,
+    )
     library = ctypes.CDLL(path)
     library.reference__time.restype = ctypes.c_double
     library.reference__is_shared.restype = ctypes.c_bool

@@ -18,8 +18,8 @@ static bool must_sleep;
 
 static int load(void *ctx)
 {
-	idle_until = sampler__now() + load_ns;
-	while (sampler__now() < idle_until)
+	idle_until = clock__now() + load_ns;
+	while (clock__now() < idle_until)
 		;
 	must_sleep = sleep_us;
 	return 0;
@@ -27,12 +27,12 @@ static int load(void *ctx)
 
 static int batch(void *ctx, size_t idx, double *cost)
 {
-	*cost = (double)(sampler__now() - idle_until);
+	*cost = (double)(clock__now() - idle_until);
 	if (!must_sleep)
 		return 0;
 	must_sleep = false;
 	usleep(sleep_us);
-	idle_until = sampler__now();
+	idle_until = clock__now();
 	return -EAGAIN;
 }
 

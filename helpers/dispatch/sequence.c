@@ -71,7 +71,7 @@ int sequence__prove_steering(int prog_fd, const struct bpf_map *chain_map)
 	unsigned int stage = LAST_STAGE;
 	int err = 0;
 
-	/* Backwards, so that the way to each stage is still as it was. */
+	/* Start with the last stage, so that the links before the one under test are unchanged. */
 	while (stage-- && !err) {
 		sends = sequence__packet(stage, XDP_TX);
 		sends.bytes[FIRST_VERDICT + LAST_STAGE] = XDP_DROP;

@@ -29,8 +29,8 @@ struct child {
 	size_t len;
 };
 
-/* Never returns. The parent may have died before the signal was asked for. */
-static void become(char *const argv[], int namespace, int output, pid_t parent)
+/* In the child: enter the namespace and run iperf3, which is killed if the parent dies. */
+static void exec_child(char *const argv[], int namespace, int output, pid_t parent)
 {
 	if (!prctl(PR_SET_PDEATHSIG, SIGKILL) && getppid() == parent &&
 	    !setns(namespace, CLONE_NEWNET) && dup2(output, STDOUT_FILENO) >= 0 &&
@@ -49,7 +49,7 @@ static int start(struct child *child, char *const argv[], int namespace)
 		return -errno;
 	child->pid = fork();
 	if (!child->pid)
-		become(argv, namespace, ends[1], parent);
+		exec_child(argv, namespace, ends[1], parent);
 	err = child->pid < 0 ? -errno : 0;
 	close(ends[1]);
 	child->output = ends[0];

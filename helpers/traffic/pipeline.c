@@ -16,7 +16,7 @@ static struct bpf_map *map_of(const struct pipeline *p, const char *name)
 	return bpf_object__find_map_by_name(p->obj, name);
 }
 
-/* Here every backend is the receiver. Elsewhere each has an address that ends in its number. */
+/* Point every backend at the receiver or, if elsewhere, at an address that ends in its number. */
 static int set_backends(const struct pipeline *p, bool elsewhere)
 {
 	struct lb_backend backend = { .verdict = elsewhere ? XDP_TX : XDP_PASS };
@@ -150,7 +150,7 @@ static __u64 balanced(const struct pipeline_counts *c)
 	return sum;
 }
 
-/* A late FIN or a neighbour's query may be in the pipeline on another CPU. */
+/* Read until the counts add up: a late FIN or ARP query may be in the pipeline on another CPU. */
 int pipeline__count(const struct pipeline *p, struct pipeline_counts *c)
 {
 	int attempt, err;

@@ -97,7 +97,7 @@ double poll_probe__mean(const struct poll_counts *c)
 	return (double)(c->ns[0] + c->ns[1]) / (double)(c->polls[0] + c->polls[1]);
 }
 
-/* A transfer with no poll on one side of the split has no mean there, which is not a mean of 0. */
+/* Report the mean of the short polls, or of the long. A transfer with none of them is left out. */
 static void report_side(struct figure figure, const char *label, int side,
 			const struct poll_counts *transfers, size_t n)
 {

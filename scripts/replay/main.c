@@ -121,9 +121,9 @@ static int time_case(void *ctx, size_t idx, double *cost)
 
 	*shift = 0;
 	proved = run(&r->cases[idx], WARM_UP);
-	start = sampler__now();
+	start = clock__now();
 	proved &= run(&r->cases[idx], REPEAT);
-	*cost = (double)(sampler__now() - start) / REPEAT;
+	*cost = (double)(clock__now() - start) / REPEAT;
 	if (!proved)
 		return -EBADMSG;
 	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;
@@ -191,7 +191,7 @@ int main(int argc, char **argv)
 		.needs_own_core = true,
 	};
 	reference__learn((struct reference){ strtod(argv[4], NULL), strtod(argv[5], NULL) });
-	srandom((unsigned int)sampler__now());
+	srandom((unsigned int)clock__now());
 
 	if (sandbox__enter(strtoul(argv[2], NULL, 10), size))
 		quit(EXIT_CANNOT_SET_UP, "the kernel refuses the seccomp filter or the limits");

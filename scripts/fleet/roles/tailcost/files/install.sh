@@ -17,7 +17,7 @@ die() {
 	exit 1
 }
 
-# A package may only depend on those that hold the image and the modules.
+# Print the packages and their kernel dependencies, which may hold the real image and modules.
 with_parts() {
 	for package; do
 		echo "$package"
@@ -77,7 +77,8 @@ fi
 [ -d "$home" ] || [ ! -d "$modules/kernel" ] ||
 	die "$modules is there without its kernel. Remove it, or build with a LOCALVERSION."
 
-# The folder marks the modules as ours. The id comes last, and marks the work as whole.
+# This folder tells remove.sh that the modules are ours. The id file is written last, so that an
+# installation that was cut off is repeated.
 mkdir -p "$home"
 rm -rf "$home/id" "$modules"
 if [ "$unpacked" ]; then cp -a "$unpacked" "$modules"; else mkdir "$modules"; fi

@@ -45,7 +45,8 @@ require_one_shot() {
 			"Boot it, or run: grub-editenv - unset next_entry"
 }
 
-# The running kernel's arguments are known to find the root. Ours go before init's.
+# Print the running kernel's arguments, which are known to find the root file system, and ours.
+# Ours go before any that are meant for init.
 arguments() {
 	running=$(cat /proc/cmdline)
 	kernel=${running%% -- *}

@@ -13,7 +13,7 @@ SSH_GOODBYE = re.compile(r"(Shared c|C)onnection to .* closed\.")
 
 
 def _records(path: Path) -> list[dict[str, Any]]:
-    """None at all if the file is not whole."""
+    """Return a file's records, or none if it was cut off or is damaged."""
     try:
         records = [json.loads(line) for line in path.read_text(errors="replace").splitlines()]
         return records if (records[0]["type"], records[-1]["type"]) == ("run", "end") else []
@@ -22,7 +22,7 @@ def _records(path: Path) -> list[dict[str, Any]]:
 
 
 def objection(fetched: str, run: Mapping[str, Any]) -> str:
-    """Empty if the fetched file may join the others in the run's folder."""
+    """Say why a fetched file may not join the others in the run's folder, or return ""."""
     records = _records(Path(fetched))
     if not records:
         return "the results are not whole"
@@ -42,7 +42,7 @@ def objection(fetched: str, run: Mapping[str, Any]) -> str:
 
 
 def reason(result: Mapping[str, Any]) -> str:
-    """The last words of a failed task. Through a terminal, a script's stderr comes as stdout."""
+    """Return a failed task's last lines. Through a terminal, its stderr comes as stdout."""
     stderr = str(result.get("stderr", "")).splitlines()
     stderr = [line for line in stderr if line and not SSH_GOODBYE.fullmatch(line)]
     lines = stderr or str(result.get("stdout") or result.get("msg", "failed")).splitlines()

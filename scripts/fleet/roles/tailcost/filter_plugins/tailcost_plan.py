@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-# The kernel arguments of each mode and the jump that it must give, as in vmtest/guest.py.
+# The kernel arguments of each mode and the jump that it must give, as in vmtest/guests/guest.py.
 # They are repeated because Ansible may run on a Python that cannot import that.
 NO_ITS = "indirect_target_selection=off"
 MODES = {

@@ -21,7 +21,7 @@
     loop_var: tailcost_run
     label: "{{ tailcost_run.file }}"
 
-# Also with nothing missing: an earlier run may have been cut short just before this.
+# This runs even if no run was missing: an earlier playbook may have been cut off just before it.
 - name: Leave no host on a trial kernel, or with its mitigations off
   ansible.builtin.include_tasks: restore.yml
   when: tailcost_plan.reboots
