@@ -5,7 +5,7 @@
 # setup.sh [suite | guests | slow]
 #   suite    only what builds test_progs
 #   guests   also what boots a ready-made kernel and reads its results
-#            with no argument, also what the experiments, kernel builds and checks need
+#            with no argument, also what the experiments, the report, kernel builds and checks need
 #   slow     also what make check-slow needs
 set -eu
 cd "$(dirname "$0")/.."
@@ -14,6 +14,7 @@ suite='gcc libc6-dev make pkgconf clang bpftool libbpf-dev libelf-dev zlib1g-dev
 guests='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio util-linux
         debian-archive-keyring ca-certificates xz-utils zstd'
 experiments='libpcap-dev iperf3'
+report='graphviz'
 kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'
 checks='clang-format clang-tidy shellcheck chromium iproute2 procps openssh-client time'
 slow_checks='mmdebstrap genext2fs'
@@ -22,7 +23,7 @@ case ${1-} in
 suite) needed=$suite optional='' requirements='' ;;
 guests) needed="$suite $guests" optional='' requirements=scripts/requirements.txt ;;
 '' | slow)
-	needed="$suite $guests $experiments"
+	needed="$suite $guests $experiments $report"
 	optional="$kernel_builds $checks${1:+ $slow_checks}"
 	requirements=tests/requirements.txt
 	;;

@@ -8,7 +8,7 @@ from support import ROOT
 # Each may import only from its own layer and those before it.
 LAYERS = [
     "tailcost.errors tailcost.files tailcost.stats tailcost.suites tailcost",
-    "tailcost.project tailcost.output",
+    "tailcost.project tailcost.output tailcost.diagram",
     "tailcost.results",
     "tailcost.baseline tailcost.booted",
     "tailcost.jit",

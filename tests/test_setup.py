@@ -53,7 +53,7 @@ def test_a_run_in_a_guest_adds_qemu_and_python(asked):
 
 @pytest.mark.parametrize("goals", ["", "check", "run check", "lint", "bench", "results", "install"])
 def test_any_other_goal_gets_everything(asked, goals):
-    wanted = {"qemu-system-x86", "libpcap-dev", "iperf3", "flex", "pahole", "chromium"}
+    wanted = {"qemu-system-x86", "libpcap-dev", "iperf3", "flex", "pahole", "chromium", "graphviz"}
     assert wanted | {"tests/requirements.txt"} <= asked("setup", *goals.split())
 
 
