@@ -41,7 +41,8 @@ SRCS := test_progs.c $(wildcard runner/*.c helpers/*.c helpers/*/*.c) $(TEST_SRC
 OBJS := $(SRCS:%.c=$(OUTPUT)/%.o)
 BPF_OBJS := $(patsubst %.c,$(OUTPUT)/%.bpf.o,$(wildcard progs/*.c))
 SKELS := $(BPF_OBJS:$(OUTPUT)/progs/%.bpf.o=$(OUTPUT)/%.skel.h)
-REPLAY_SRCS := $(wildcard scripts/replay/*.c) helpers/pinning.c helpers/reference.c helpers/sampler.c helpers/stats.c
+REPLAY_SRCS := $(wildcard scripts/replay/*.c helpers/arch/*_cpu.c) \
+	       helpers/pinning.c helpers/reference.c helpers/sampler.c helpers/stats.c
 REPLAY_OBJS := $(REPLAY_SRCS:%.c=$(OUTPUT)/%.o)
 
 .PHONY: all static examples tools clean FORCE

@@ -4,7 +4,8 @@
 #include <sys/mman.h>
 #include <test_progs.h>
 
-#include "helpers/jit.h"
+#include "helpers/chain.h"
+#include "helpers/jump.h"
 #include "helpers/machine.h"
 #include "helpers/results.h"
 #include "helpers/settings.h"
@@ -97,7 +98,8 @@ static int load_one_hop(struct tailcall_cost *skel, struct chain *chain)
 static int print_jump_and_return(void)
 {
 	struct tailcall_cost *skel = tailcall_cost__open();
-	struct jit_capture capture;
+	struct graph graph = {};
+	struct common_jump site;
 	struct chain chain;
 	int error;
 
@@ -107,17 +109,18 @@ static int print_jump_and_return(void)
 	journal__begin("tailcall_cost", NULL);
 	error = load_one_hop(skel, &chain);
 	if (!error)
-		error = jit__capture(&capture, &chain);
+		error = graph__add(&graph, chain__fd(&chain, 0));
 	tailcall_cost__destroy(skel);
 	if (error)
 		errx(EXIT_SETUP, "cannot load a tail call: %s", strerror(-error));
+	site = jump__of_graph(&graph);
 	if (options.print_jump)
-		puts(jump__name(capture.site.jump));
+		puts(jump__name(site.jump));
 	if (options.print_return)
-		puts(jump__returns(&capture.graph));
-	if (capture.site.reason)
-		warnx("%s", capture.site.reason);
-	jit__free(&capture);
+		puts(jump__returns(&graph));
+	if (site.reason)
+		warnx("%s", site.reason);
+	graph__free(&graph);
 	return EXIT_SUCCESS;
 }
 

@@ -167,7 +167,7 @@ void experiment__write_graph(const struct experiment *e, const struct graph *gra
 }
 
 /* Say why a jump is unknown, or may be indirect. Once is enough: it holds for every graph. */
-static void explain_jump(const struct experiment *e, struct jump_site site)
+static void explain_jump(const struct experiment *e, struct common_jump site)
 {
 	static bool said_unknown, said_perfmon;
 
@@ -192,7 +192,7 @@ static bool check(const struct experiment *e, int err)
 
 bool experiment__start(struct experiment *e)
 {
-	struct jump_site site;
+	struct common_jump site;
 
 	e->figure = prog_run__figure(e->test, e->xdp);
 	if (!check(e, load(e)) || !ASSERT_OK(read_graph(e), "read_graph"))

@@ -16,28 +16,20 @@ const char *figure__source(const struct figure *figure)
 	return NULL;
 }
 
-static struct case_id id_of(const struct figure *figure)
-{
-	return figure->name ? (struct case_id){ .variant = figure->name } : figure->id;
-}
-
 const char *figure__name(const struct figure *figure)
 {
-	struct case_id id = id_of(figure);
 	static char name[CASE_NAME_LEN];
 
-	return case__name(&id, name);
+	return case__name(&figure->id, name);
 }
 
 static struct json *begin_record(struct record *record, const char *type,
 				 const struct figure *figure)
 {
 	struct json *json = record__begin(record, type, figure->test);
-	struct case_id id = id_of(figure);
 
 	json__string(json, "case", figure__name(figure));
-	if (!figure->name)
-		case__write(&id, json);
+	case__write(&figure->id, json);
 	json__string(json, "prog_type", figure->prog_type);
 	json__string(json, "jump", figure->jump);
 	json__string(json, "source", figure__source(figure));
@@ -82,7 +74,7 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 		e.low = MIN(e.low, e.median - figure->resolution);
 		e.high = MAX(e.high, e.median + figure->resolution);
 		/* A chain and its merged form may differ either way, but a hop takes some time. */
-		if (id_of(figure).key && e.median >= 0)
+		if (figure->id.key && e.median >= 0)
 			e.low = MAX(e.low, 0);
 		snprintf(interval, sizeof(interval), " [%.2f, %.2f] n=%zu", e.low, e.high, n);
 	}

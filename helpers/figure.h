@@ -10,7 +10,6 @@
 /* What a series of samples is a measure of. */
 struct figure {
 	const char *test;
-	const char *name; /* the case, all in one. If NULL, id has it in fields. */
 	struct case_id id;
 	const char *prog_type; /* "tc" or "xdp" */
 	const char *jump;      /* NULL where no tail call is made */

@@ -3,9 +3,10 @@
 #include <bpf/btf.h>
 #include <test_progs.h>
 
+#include "addresses.h"
+#include "arch/thunks.h"
 #include "graph.h"
 #include "jump.h"
-#include "thunks.h"
 
 /* The id comes second in the information on both a program and a map. */
 __u32 graph__id_of(int fd)
@@ -178,7 +179,8 @@ void graph__free(struct graph *g)
 	*g = (struct graph){};
 }
 
-static void write_programs(const struct graph *g, struct json *json)
+static void write_programs(const struct graph *g, const struct addresses *addresses,
+			   struct json *json)
 {
 	const struct btf *own = g->obj ? bpf_object__btf(g->obj) : NULL;
 	struct btf *fetched = NULL;
@@ -193,13 +195,13 @@ static void write_programs(const struct graph *g, struct json *json)
 			fetched_id = program->btf_id;
 			fetched = btf__load_from_kernel_by_id(fetched_id);
 		}
-		program__write(program, own ?: fetched, json);
+		program__write(program, own ?: fetched, addresses, json);
 	}
 	json__close(json, ']');
 	btf__free(fetched);
 }
 
-/* Leaves the object open. */
+/* Open a map's object, and write what all maps have. The caller closes it. */
 static void write_map(const struct graph_map *map, struct json *json)
 {
 	json__open(json, NULL, '{');
@@ -244,33 +246,116 @@ static void write_maps(const struct graph *g, struct json *json)
 	json__close(json, ']');
 }
 
-/* A return thunk may also be reached through a retpoline, or through another. */
-static void write_thunks(const struct graph *g, struct json *json)
+static void write_site(const struct site *site, const struct addresses *addresses,
+		       struct json *json)
+{
+	json__number(json, "insn", site->insn);
+	json__string(json, "jump", jump__name(site->jump));
+	json__number(json, "start", site->start);
+	json__number(json, "end", site->end);
+	json__number(json, "miss", site->miss);
+	addresses__write(addresses, "target", site->target, json);
+	if (site->entry >= 0)
+		json__number(json, "entry", site->entry);
+}
+
+static void write_sites(const struct graph *g, const struct addresses *addresses, struct json *json)
+{
+	const struct function *function;
+	const struct site *site;
+	__u32 i, j;
+
+	json__open(json, "sites", '[');
+	for (i = 0; i < g->nr_programs; i++) {
+		for (j = 0; j < g->programs[i].nr_functions; j++) {
+			function = &g->programs[i].functions[j];
+			for (site = function->sites; site < function->sites + function->nr_sites;
+			     site++) {
+				json__open(json, NULL, '{');
+				json__number(json, "program", i);
+				json__number(json, "function", j);
+				write_site(site, addresses, json);
+				json__close(json, '}');
+			}
+		}
+	}
+	json__close(json, ']');
+}
+
+static bool jumps_to(const struct program *program, __u64 addr)
+{
+	__u32 i, j;
+
+	for (i = 0; i < program->nr_functions; i++)
+		for (j = 0; j < program->functions[i].nr_sites; j++)
+			if (program->functions[i].sites[j].target == addr)
+				return true;
+	return false;
+}
+
+/* Every return thunk is kept, since one may also be reached through a retpoline or another. */
+static bool needs_thunk(const struct graph *g, const struct thunk *thunk)
+{
+	__u32 i;
+
+	for (i = 0; i < g->nr_programs; i++)
+		if (jumps_to(&g->programs[i], thunk->addr))
+			return true;
+	return thunk->returns;
+}
+
+static void write_thunks(const struct graph *g, const struct addresses *addresses,
+			 struct json *json)
 {
 	const struct thunk *thunk;
 	struct jit_image image;
 
 	json__open(json, "thunks", '[');
 	for (thunk = thunks__all(); thunk->addr; thunk++) {
-		if (!thunk->returns && !jump__reaches(g, thunk->addr))
+		if (!needs_thunk(g, thunk))
 			continue;
 		image = thunk__image(thunk);
 		json__open(json, NULL, '{');
 		json__string(json, "name", thunk->name);
-		jit_image__write(&image, json);
+		addresses__write_code(addresses, &image, NULL, 0, json);
 		json__close(json, '}');
 	}
 	json__close(json, ']');
 }
 
+static void collect_addresses(const struct graph *g, struct addresses *addresses)
+{
+	const struct program *p;
+	const struct function *function;
+	const struct thunk *thunk;
+	struct jit_image image;
+
+	for (p = g->programs; p < g->programs + g->nr_programs; p++)
+		for (function = p->functions; function < p->functions + p->nr_functions; function++)
+			addresses__add(addresses, &function->image, p->insns + function->first_insn,
+				       function->nr_insns);
+	for (thunk = thunks__all(); thunk->addr; thunk++) {
+		if (!needs_thunk(g, thunk))
+			continue;
+		image = thunk__image(thunk);
+		addresses__add(addresses, &image, NULL, 0);
+	}
+	addresses__assign(addresses);
+}
+
 void graph__write(const struct graph *g, struct json *json)
 {
-	struct jump_site site = jump__of_graph(g);
+	struct common_jump common = jump__of_graph(g);
+	struct addresses addresses = {};
 
-	json__string(json, "jump", jump__name(site.jump));
-	json__string(json, "reason", site.reason);
+	collect_addresses(g, &addresses);
+	json__string(json, "arch", arch__decoder() ? arch__decoder()->arch : "unknown");
+	json__string(json, "jump", jump__name(common.jump));
+	json__string(json, "reason", addresses__problem(&addresses) ?: common.reason);
 	json__string(json, "returns", jump__returns(g));
-	write_programs(g, json);
+	write_programs(g, &addresses, json);
+	write_sites(g, &addresses, json);
 	write_maps(g, json);
-	write_thunks(g, json);
+	write_thunks(g, &addresses, json);
+	addresses__free(&addresses);
 }

@@ -8,12 +8,11 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
 
 #include <bpf/bpf.h>
 
+#include "arch/cpu.h"
+#include "boot_options.h"
 #include "clock.h"
 #include "machine.h"
 
@@ -66,7 +65,7 @@ const char *machine__cpu_in_full(void)
 	int len;
 
 	len = snprintf(name, sizeof(name), "%.150s%s", machine__cpu(),
-		       machine__hypervisor() ? " (virtual)" : "");
+		       arch__hypervisor() ? " (virtual)" : "");
 	if (*cpu_family(family))
 		snprintf(name + len, sizeof(name) - len, ", family %.10s, model %.10s",
 			 cpu_family(family), cpu_model(model));
@@ -80,66 +79,31 @@ bool machine__is_disposable(void)
 	return strstr(read_fact("/proc/cmdline", "", buf), "tailcost.disposable");
 }
 
-#ifdef __x86_64__
-const char *machine__hypervisor(void)
-{
-	static unsigned int name[4];
-	unsigned int eax, ebx, ecx, edx;
-
-	__cpuid(1, eax, ebx, ecx, edx);
-	if (!(ecx >> 31))
-		return NULL;
-	__cpuid(0x40000000, eax, name[0], name[1], name[2]);
-	return (const char *)name;
-}
-
-/*
- * Time a loop of a known number of instructions. It divides, which an emulator
- * does slowly, so only a clock that counts instructions can match.
- */
+/* An interrupt adds its own instructions, so it may take a few tries. */
 static bool clock_counts_instructions(void)
 {
-	const unsigned long turns = 100000, expected = 4 * turns;
-	unsigned long long start, took;
-	unsigned long left, dividend;
+	unsigned long long start, took, expected;
 	int attempt;
 
 	for (attempt = 0; attempt < 8; attempt++) {
-		left = dividend = turns;
 		start = clock__now();
-		asm volatile("1: xor %%edx, %%edx; div %0; dec %0; jnz 1b"
-			     : "+c"(left), "+a"(dividend)
-			     :
-			     : "rdx", "cc");
+		expected = arch__run_counted_loop();
 		took = clock__now() - start;
 		if (took >= expected && took <= expected + expected / 200)
 			return true;
 	}
 	return false;
 }
-#else
-const char *machine__hypervisor(void)
-{
-	return NULL;
-}
-
-static bool clock_counts_instructions(void)
-{
-	return false;
-}
-#endif
 
 enum clock_kind machine__clock(void)
 {
 	static enum clock_kind kind = CLOCK_KIND_REAL;
 	static bool probed;
-	const char *hypervisor;
 
 	if (probed)
 		return kind;
 	probed = true;
-	hypervisor = machine__hypervisor();
-	if (hypervisor && !strcmp(hypervisor, "TCGTCGTCGTCG"))
+	if (arch__is_emulated())
 		kind = clock_counts_instructions() ? CLOCK_KIND_ICOUNT : CLOCK_KIND_EMULATED;
 	return kind;
 }
@@ -194,6 +158,19 @@ static void describe_files(struct json *json, const char *key, const char *patte
 	json__close(json, '}');
 }
 
+static void describe_boot_options(struct json *json)
+{
+	char buf[FACT_LEN], options[FACT_LEN], others[8] = "";
+	unsigned int sum;
+
+	snprintf(options, sizeof(options), "%s", read_fact("/proc/cmdline", "", buf));
+	sum = boot_options__filter(options);
+	if (sum)
+		snprintf(others, sizeof(others), "%04x", sum & 0xffff);
+	json__string(json, "cmdline", options);
+	json__string(json, "other_options", others);
+}
+
 static bool loads_nothing;
 
 void machine__load_nothing(void)
@@ -219,11 +196,11 @@ void machine__describe(struct json *json)
 	json__string(json, "kernel", uts.release);
 	json__string(json, "build", uts.version);
 	json__string(json, "arch", uts.machine);
-	json__string(json, "cmdline", read_fact("/proc/cmdline", "", buf));
+	describe_boot_options(json);
 	json__string(json, "cpu", machine__cpu());
 	json__string(json, "cpu_family", cpu_family(buf));
 	json__string(json, "cpu_model", cpu_model(buf));
-	json__string(json, "hypervisor", machine__hypervisor());
+	json__string(json, "hypervisor", arch__hypervisor());
 	json__string(json, "clock", clock_names[machine__clock()]);
 	json__bool(json, "bpf_stats", keeps_bpf_stats());
 	json__bool(json, "perfmon", loads_nothing || machine__has_perfmon());

@@ -17,7 +17,6 @@ enum clock_kind machine__clock(void);
 
 const char *machine__cpu(void);
 const char *machine__cpu_in_full(void); /* a hypervisor may give several generations one name */
-const char *machine__hypervisor(void);	/* NULL on bare metal */
 
 /* Whether the kernel was booted with tailcost.disposable, as vmtest.sh does: it may be crashed. */
 bool machine__is_disposable(void);

@@ -1,23 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "arch/cpu.h"
 #include "pinning.h"
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
-#define CPUID_HYBRID_LEAF 0x1a
-
-/* A hybrid processor's P-cores and E-cores give different figures. 0 on any other. */
-static unsigned int core_type(void)
-{
-	unsigned int eax = 0;
-#ifdef __x86_64__
-	unsigned int ebx, ecx, edx;
-
-	__get_cpuid_count(CPUID_HYBRID_LEAF, 0, &eax, &ebx, &ecx, &edx);
-#endif
-	return eax;
-}
 
 static bool pin_to(int cpu)
 {
@@ -33,7 +16,7 @@ void pinning__start(struct pinning *p)
 	p->cpu = sched_getcpu();
 	p->pinned = p->cpu >= 0 && !sched_getaffinity(0, sizeof(p->allowed), &p->allowed) &&
 		    pin_to(p->cpu);
-	p->core_type = core_type();
+	p->core_type = arch__core_type();
 }
 
 void pinning__move_on(struct pinning *p)
@@ -42,7 +25,8 @@ void pinning__move_on(struct pinning *p)
 
 	for (step = 1; step <= CPU_SETSIZE && p->pinned; step++) {
 		cpu = (p->cpu + step) % CPU_SETSIZE;
-		if (CPU_ISSET(cpu, &p->allowed) && pin_to(cpu) && core_type() == p->core_type) {
+		if (CPU_ISSET(cpu, &p->allowed) && pin_to(cpu) &&
+		    arch__core_type() == p->core_type) {
 			p->cpu = cpu;
 			return;
 		}

@@ -7,6 +7,7 @@
 #include <bpf/bpf.h>
 #include <bpf/btf.h>
 
+#include "addresses.h"
 #include "program.h"
 
 #define MAX_FUNCTIONS 257 /* BPF_MAX_SUBPROGS, and the hidden one that handles exceptions */
@@ -77,6 +78,49 @@ static void split_insns(struct program *p, const struct bpf_prog_info *info,
 	}
 }
 
+/*
+ * The JIT keeps the order of the instructions, so the n-th tail call is the n-th site in the
+ * machine code. If their numbers differ, the code has a shape that the decoder does not know.
+ */
+static bool decode_sites(const struct decoder *decoder, struct function *function)
+{
+	const struct jit_image *image = &function->image;
+	struct site *site = function->sites, extra;
+	__u32 from = function->prologue_end;
+
+	for (; site < function->sites + function->nr_sites; from = site++->miss)
+		if (!decoder->next_site(image, from, site))
+			return false;
+	return decoder->known_len(image) == image->len && !decoder->next_site(image, from, &extra);
+}
+
+static int find_sites(const struct program *p, struct function *function)
+{
+	const struct decoder *decoder = function->image.code ? arch__decoder() : NULL;
+	const struct bpf_insn *insn = p->insns + function->first_insn;
+	enum jump unread = function->image.len ? JUMP_UNKNOWN : JUMP_INTERPRETED;
+	struct site *site;
+	__u32 i;
+
+	for (i = 0; i < function->nr_insns; i++, insn++) {
+		if (insn->code != (BPF_JMP | BPF_CALL) || insn->src_reg ||
+		    insn->imm != BPF_FUNC_tail_call)
+			continue;
+		site = reallocarray(function->sites, function->nr_sites + 1, sizeof(*site));
+		if (!site)
+			return -ENOMEM;
+		function->sites = site;
+		site[function->nr_sites++].insn = i;
+	}
+	if (decoder)
+		function->prologue_end = decoder->prologue_end(&function->image);
+	if (!function->nr_sites || (decoder && decode_sites(decoder, function)))
+		return 0;
+	for (site = function->sites; site < function->sites + function->nr_sites; site++)
+		*site = (struct site){ site->insn, unread, .entry = -1, .count_at = -1 };
+	return 0;
+}
+
 static int allocate(struct program *p, const struct bpf_prog_info *sizes)
 {
 	*p = (struct program){
@@ -104,6 +148,7 @@ int program__read(struct program *p, int fd)
 {
 	struct bpf_prog_info sizes = {}, info;
 	struct function_tables tables = {};
+	__u32 i;
 	int err;
 
 	*p = (struct program){};
@@ -147,7 +192,10 @@ int program__read(struct program *p, int fd)
 	}
 	split_code(p, &info, &tables);
 	split_insns(p, &info, &tables);
-	return 0;
+	for (i = 0; i < p->nr_functions && !err; i++)
+		err = find_sites(p, &p->functions[i]);
+	if (!err)
+		return 0;
 fail:
 	program__free(p);
 	return err;
@@ -155,33 +203,16 @@ fail:
 
 void program__free(struct program *p)
 {
+	__u32 i;
+
+	for (i = 0; p->functions && i < p->nr_functions; i++)
+		free(p->functions[i].sites);
 	free(p->functions);
 	free(p->insns);
 	free(p->lines);
 	free(p->map_ids);
 	free(p->code);
 	*p = (struct program){};
-}
-
-bool program__makes_tail_call(const struct program *p, const struct function *function)
-{
-	const struct bpf_insn *insn = p->insns + function->first_insn;
-	__u32 i;
-
-	for (i = 0; i < function->nr_insns; i++, insn++)
-		if (insn->code == (BPF_JMP | BPF_CALL) && !insn->src_reg &&
-		    insn->imm == BPF_FUNC_tail_call)
-			return true;
-	return false;
-}
-
-void jit_image__write(const struct jit_image *image, struct json *json)
-{
-	char addr[24];
-
-	snprintf(addr, sizeof(addr), "%llx", (unsigned long long)image->addr);
-	json__string(json, "addr", image->addr ? addr : NULL);
-	json__hex(json, "code", image->code, image->code ? image->len : 0);
 }
 
 /* The kernel cuts a program's own name to 15 characters. */
@@ -220,7 +251,8 @@ static void write_lines(const struct program *p, const struct function *function
 	json__close(json, ']');
 }
 
-void program__write(const struct program *p, const struct btf *btf, struct json *json)
+void program__write(const struct program *p, const struct btf *btf,
+		    const struct addresses *addresses, struct json *json)
 {
 	const char *name = function_name(p->functions, btf, p->name);
 	const struct function *function;
@@ -234,9 +266,9 @@ void program__write(const struct program *p, const struct btf *btf, struct json 
 		json__open(json, NULL, '{');
 		json__string(json, "name",
 			     function == p->functions ? name : function_name(function, btf, ""));
-		jit_image__write(&function->image, json);
-		json__hex(json, "insns", (const __u8 *)(p->insns + function->first_insn),
-			  function->nr_insns * sizeof(*p->insns));
+		json__number(json, "prologue_end", function->prologue_end);
+		addresses__write_code(addresses, &function->image, p->insns + function->first_insn,
+				      function->nr_insns, json);
 		write_lines(p, function, btf, json);
 		json__close(json, '}');
 	}

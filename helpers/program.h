@@ -6,18 +6,17 @@
 
 #include <bpf/libbpf.h>
 
+#include "arch/code.h"
 #include "json.h"
 
-/* Machine code. It has no length if it is interpreted, and no code if the kernel withholds it. */
-struct jit_image {
-	__u64 addr; /* 0 on 4.19, which tells only those of a program with several functions */
-	__u32 len;
-	__u8 *code;
-};
+struct addresses;
 
-/* The pointers lead into the program's own buffers. */
+/* A program's main function, or one of its subprograms. */
 struct function {
-	struct jit_image image;
+	struct jit_image image; /* its code lies in the program's buffer */
+	struct site *sites;	/* one for each of its tail calls */
+	__u32 nr_sites;
+	__u32 prologue_end; /* in bytes */
 	__u32 first_insn, nr_insns;
 	__u32 type_id; /* in the program's BTF; 0 without */
 };
@@ -39,12 +38,8 @@ struct program {
 int program__read(struct program *program, int fd);
 void program__free(struct program *program);
 
-bool program__makes_tail_call(const struct program *program, const struct function *function);
-
 /* Write it as the next value of an array. Without btf, it has no source lines. */
-void program__write(const struct program *program, const struct btf *btf, struct json *json);
-
-/* Write an image's address and code as members of an open object. */
-void jit_image__write(const struct jit_image *image, struct json *json);
+void program__write(const struct program *program, const struct btf *btf,
+		    const struct addresses *addresses, struct json *json);
 
 #endif /* __TAILCOST_PROGRAM_H */

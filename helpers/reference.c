@@ -9,34 +9,22 @@
  */
 #include <sys/param.h>
 
+#include "arch/cpu.h"
 #include "clock.h"
 #include "reference.h"
 
 #define TURNS 400
 #define FIRST_TRIES 400 /* to find a moment alone, before any time is judged */
 
-#ifdef __x86_64__
-#define JUMPS ".rept 16; jmp 1f; .balign 64; 1:; .endr"
-#else
-#define JUMPS ".rept 16; nop; .endr"
-#endif
-#define NOPS ".rept 128; nop; .endr"
-
 /* A coarse clock may not have moved, and a time of 0 would mean none. */
-#define TIMED_LOOP(name, body)                                          \
-	static double __attribute__((noinline, aligned(64))) name(void) \
-	{                                                               \
-		unsigned long long start = clock__now(), took;          \
-		int turn;                                               \
-                                                                        \
-		for (turn = TURNS; turn; turn--)                        \
-			asm volatile(body);                             \
-		took = clock__now() - start;                            \
-		return (double)MAX(took, 1);                            \
-	}
+static double time_loop(void (*loop)(int turns))
+{
+	unsigned long long start = clock__now(), took;
 
-TIMED_LOOP(time_jumps, JUMPS)
-TIMED_LOOP(time_nops, NOPS)
+	loop(TURNS);
+	took = clock__now() - start;
+	return (double)MAX(took, 1);
+}
 
 static struct reference least;
 
@@ -58,8 +46,8 @@ double reference__time(void)
 	struct reference now;
 
 	do {
-		now.jumps = time_jumps();
-		now.nops = time_nops();
+		now.jumps = time_loop(arch__run_jumps);
+		now.nops = time_loop(arch__run_nops);
 		reference__learn(now);
 	} while (--tries);
 	return MAX(now.jumps, now.nops / least.nops * least.jumps);

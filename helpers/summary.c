@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 #include <test_progs.h>
 
+#include "arch/cpu.h"
 #include "machine.h"
 #include "results.h"
 #include "summary.h"
@@ -44,9 +45,10 @@ void summary__introduce(void)
 	summary__line("Kernel: %s", uts.release);
 	summary__line("CPU:    %s", machine__cpu_in_full());
 	summary__line("%s", clock_notes[machine__clock()]);
-#ifndef __x86_64__
-	summary__line("The clock is unverified: only on x86 can this tell an emulator from a CPU.");
-#endif
+	if (!arch__detects_emulation())
+		summary__line("The clock is unverified: on %s the suite cannot tell an emulator "
+			      "from a CPU.",
+			      uts.machine);
 	if (machine__probe_bpf() > 0)
 		summary__line("BPF run-time stats are on, and add two clock reads to every run.");
 }

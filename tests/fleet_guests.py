@@ -31,7 +31,7 @@ FILES = {
     # The quotes must reach the measured kernel as they reach the default one.
     "etc/default/grub": (
         "GRUB_DEFAULT=0\nGRUB_TIMEOUT=0\nGRUB_TERMINAL=serial\n"
-        "GRUB_CMDLINE_LINUX='console=ttyS0 quiet cryptomgr.notests \"site.note=a; b\"'\n"
+        "GRUB_CMDLINE_LINUX='console=ttyS0 quiet cryptomgr.notests \"bpf.note=a; b\"'\n"
     ),
     "etc/initramfs-tools/conf.d/small": "MODULES=list\nRESUME=none\n",
     "etc/initramfs-tools/modules": "virtio_pci\nvirtio_blk\next4\n",

@@ -34,7 +34,7 @@ def cost(value, spread=0.1, jump="retpoline", **fields):
 
 def host_run(kernel, *figures, family="26"):
     cpu = {"cpu": "AMD EPYC", "cpu_family": family, "cpu_model": "2", "hypervisor": None}
-    facts = sample()[0] | cpu | {"kernel": kernel, "label": "", "clock": "real", "format": 2}
+    facts = sample()[0] | cpu | {"kernel": kernel, "label": "", "clock": "real"}
     return [facts, *figures, {"type": "end"}]
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "tests/data"
+SAMPLE = DATA / "format-3/6.12.jsonl"
 OUTPUT = os.environ.get("TAILCOST_OUTPUT")
 TEST_PROGS = Path(OUTPUT or ROOT) / "test_progs"
 
@@ -79,9 +80,13 @@ def rows(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
 
 
-def sample(name="6.12"):
+def sample():
     """The records of a results file that a real guest wrote."""
-    return records(DATA / f"format-1/{name}.jsonl")
+    return records(SAMPLE)
+
+
+def sample_figure():
+    return records(SAMPLE, "samples", case="static/per_call")[0]
 
 
 def copy_of_the_tree(folder):

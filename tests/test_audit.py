@@ -12,7 +12,7 @@ from elftools.elf.elffile import ELFFile
 import audit_programs
 import audits
 from audits import HEADER, audit, build, kinds, sites
-from support import DATA, ROOT, tailcost
+from support import ROOT, SAMPLE, tailcost
 from tailcost.audit import audits as auditing
 from tailcost.audit import objects
 from tailcost.audit.code import DamagedError
@@ -143,7 +143,7 @@ def test_names_stay_text(merged, tmp_path):
     assert "\x1b" not in tailcost("audit", path).stdout
     assert sites(path)[0]["targets"].startswith("'=<i>")
     assert r'[label="=<i>\"\\\\x1b[2J"' in tailcost("audit", "--dot", path).stdout
-    tailcost("report", "-o", page, path, DATA / "format-1/6.12.jsonl")
+    tailcost("report", "-o", page, path, SAMPLE)
     assert "=&lt;i&gt;" in page.read_text()
     assert "=<i>" not in page.read_text()
 

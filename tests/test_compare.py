@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captures import with_code, without_code
-from support import DATA, records, rows, sample, tailcost, write_records
+from support import DATA, records, rows, sample, sample_figure, tailcost, write_records
 from tailcost import arguments
 
 OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
@@ -19,9 +19,11 @@ def native_runs(path, medians, minutes=range(0, 20, 2), unit="ns", **facts):
     found = []
     for median, minute in zip(medians, minutes, strict=False):
         date = f"2026-01-01T00:{minute:02}:00Z"
-        found.append(sample()[0] | {"clock": "real", "date": date, "cpu": "One"} | facts)
+        found.append(
+            sample()[0] | {"clock": "real", "date": date, "cpu": "One", "cpu_family": ""} | facts
+        )
         values = [median + n / 1000 for n in range(-50, 51)]
-        found.append(sample()[1] | {"source": "native", "unit": unit, "values": values})
+        found.append(sample_figure() | {"source": "native", "unit": unit, "values": values})
         found.append({"type": "end"})
     return write_records(path, found)
 

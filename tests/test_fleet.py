@@ -281,5 +281,5 @@ def test_two_servers_install_and_boot_kernels(tmp_path):
         assert {r["jump"] for r in records(folder, "graph", key="dynamic")} == {MODES[mode].jump}
         for facts in records(folder, "run"):
             assert (facts["kernel"], facts["label"]) == (release, f"{host}, retpoline {mode}")
-            assert '"site.note=a; b"' in facts["cmdline"]
+            assert '"bpf.note=a; b"' in facts["cmdline"]
             assert facts["cmdline"].endswith(MODES[mode].arguments)

@@ -12,13 +12,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from experiments import new_folder
-from support import DATA, copy_of_the_tree, records, rows, run, tailcost, vmtest, write_records
+from support import (
+    DATA,
+    SAMPLE,
+    copy_of_the_tree,
+    records,
+    rows,
+    run,
+    sample,
+    tailcost,
+    vmtest,
+    write_records,
+)
 from tailcost import results
 from tailcost.errors import TailcostError
-from tailcost.jit import sites
 from tailcost.jit.listing import listing
 from tailcost.replay import plan
-from tailcost.replay.vet import UnfaithfulError
+from tailcost.replay.vet import CannotReplayError
 
 FACTS, *REST = records(DATA / "format-2/6.12.jsonl")
 GRAPH = next(r for r in REST if (r.get("variant"), r.get("key")) == ("subprog", "dynamic"))
@@ -26,11 +36,10 @@ GRAPH = next(r for r in REST if (r.get("variant"), r.get("key")) == ("subprog", 
 
 @pytest.fixture(scope="module")
 def tree():
-    """With the files of tests/data/shapes, and a test of the first release by EXTRA_TESTS."""
+    """With the files of tests/data/shapes."""
     tree = copy_of_the_tree(new_folder())
     shutil.copytree(DATA / "shapes", tree, dirs_exist_ok=True)
-    extra = "EXTRA_TESTS=tests/data/format-1/tailcall_released.c"
-    run("make", "-s", "-j2", "CFLAGS=-O0", extra, "all", "static", cwd=tree)
+    run("make", "-s", "-j2", "CFLAGS=-O0", "all", "static", cwd=tree)
     return tree
 
 
@@ -75,21 +84,17 @@ def test_any_graph_is_replayed_or_refused_by_name(tree, tmp_path, kernel):
 
     graph = next(results.read([tmp_path / "r"])).graphs[0]
     assert [sorted(array.slots) for array in graph.arrays] == [[77], [5]]
-    jumps = [(site.function, site.jump == "direct") for site in sites.of_graph(graph)]
+    jumps = [
+        (graph.programs[site.program].functions[site.function].name, site.jump == "direct")
+        for site in graph.sites
+    ]
     assert sorted(jumps) == [("by_table", False), ("start", True), ("start", True)]
 
 
-def test_a_test_of_the_first_release_still_builds_and_is_replayed(tree, tmp_path):
-    path = measured(tree, "tailcall_released", tmp_path / "r")
-    assert records(path, "samples", case="static/per_call", source="native")
-    found = rows(tailcost("replay", "--csv", "--budget=0.1", path).stdout)
-    assert ("tailcall_released", "static/per_call") in {(row["test"], row["case"]) for row in found}
-
-
-def with_change(path, change):
-    graph = copy.deepcopy(GRAPH)
+def with_change(path, change, facts=FACTS, graph=GRAPH):
+    graph = copy.deepcopy(graph)
     change(graph)
-    return write_records(path, [FACTS, graph, {"type": "end"}])
+    return write_records(path, [facts, graph, {"type": "end"}])
 
 
 def overwrite(graph, code):
@@ -139,24 +144,24 @@ def places(value, path=()):
 JUNK = st.none() | st.integers(-1, 2**33) | st.binary(max_size=40).map(bytes.hex) | st.just([])
 
 
-@given(st.lists(st.tuples(st.sampled_from(list(places(GRAPH))), JUNK), min_size=1, max_size=1))
-def test_any_change_to_a_graph_is_taken_or_refused(tmp_path_factory, changes):
-    def change(graph):
-        for (*path, last), junk in changes:
-            parent = graph
-            for key in path:
-                parent = parent[key]
-            parent[last] = junk
+@pytest.mark.parametrize(
+    ("facts", "graph"), [(FACTS, GRAPH), (sample()[0], *records(SAMPLE, "graph", key="dynamic"))]
+)
+@given(data=st.data(), junk=JUNK)
+def test_any_change_to_a_graph_is_taken_or_refused(tmp_path_factory, facts, graph, data, junk):
+    *steps, last = data.draw(st.sampled_from(list(places(graph))))
 
-    path, start = (
-        with_change(tmp_path_factory.getbasetemp() / "changed", change),
-        time.process_time(),
-    )
+    def change(parent):
+        for key in steps:
+            parent = parent[key]
+        parent[last] = junk
+
+    path = with_change(tmp_path_factory.getbasetemp() / "changed", change, facts, graph)
+    start = time.process_time()
     try:
         (graph,) = results.read_file(path)[0].graphs
         assert listing(graph) or not graph.has_code
-        sites.of_graph(graph)
         assert bytes(plan.prepare(graph)[0])
-    except (TailcostError, UnfaithfulError) as error:
+    except (TailcostError, CannotReplayError) as error:
         assert str(error)
     assert time.process_time() - start < 10

@@ -7,7 +7,7 @@ import pytest
 
 from support import records, rows, tailcost, vmtest
 from tailcost.jit import x86
-from tailcost.results.records import Code
+from tailcost.results.graph import Code
 
 SERIES = ["5.10", "6.1", "6.12", "7.3"]
 COST = ["--", "./test_progs", "-a", "tailcall_cost"]

@@ -7,7 +7,6 @@ import pytest
 
 from support import records, rows, tailcost, test_progs, vmtest
 from tailcost import results
-from tailcost.jit import sites
 
 TEST = "tailcall_hops"
 SHAPES = ("stack", "regs", "typical", "subprog", "nested")
@@ -52,7 +51,7 @@ def test_the_compiler_kept_each_shape(matrix, graph, present, absent):
 def test_each_site_has_its_graphs_jump(matrix, series, mode):
     for graph in results.read_file(matrix.file(series, mode))[0].graphs:
         calls = sum(len(array.slots) for array in graph.arrays)
-        assert [site.jump for site in sites.of_graph(graph)] == [graph.jump] * calls
+        assert [site.jump for site in graph.sites] == [graph.jump] * calls
 
 
 def test_source_lines_come_with_each_function(matrix):

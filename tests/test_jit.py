@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captures import with_code, without_code
-from support import DATA, tailcost
+from support import DATA, SAMPLE, tailcost
 from tailcost.jit import x86
 from tailcost.jit.listing import listing
-from tailcost.results.records import Capture, Code
+from tailcost.results import format1, format2
+from tailcost.results.graph import Code
 
-OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
+OLD, NEW = DATA / "format-1/5.10.jsonl", SAMPLE
 
 
 def test_labels_and_jobs():
@@ -57,4 +58,5 @@ def test_any_bytes_have_a_listing(data):
     images = [Code(f"ffffffffc000{n}000", data.hex()) for n in range(3)]
     insns = x86.decode(images[1])
     assert b"".join(insn.code for insn in insns) == data
-    assert len(listing(Capture("t", "static", "tc", "unknown", None, images, []))) > len(insns)
+    graph = format1.Chain("t", "static", "tc", "unknown", None, images, []).as_graph()
+    assert len(listing(format2.migrate_graph(graph))) > len(insns)

@@ -57,7 +57,7 @@ def test_no_import_runs_against_the_flow():
             module = ".".join(path.relative_to(ROOT / folder).with_suffix("").parts)
             module = module.removesuffix(".__init__")
             for imported in imports(path):
-                if (module, imported) == ("tailcost.results.format2", "tailcost.jit.x86"):
+                if module == "tailcost.results.format2" and imported.startswith("tailcost.jit.x86"):
                     continue  # the migration has to decode the code in older files
                 assert rank_of(imported) <= rank_of(module), f"{module} imports {imported}"
                 checked += 1

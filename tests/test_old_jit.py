@@ -8,7 +8,6 @@ import pytest
 
 from support import rows, sample, tailcost, write_records
 from tailcost import results
-from tailcost.jit import sites
 
 MAP = "48be" + struct.pack("<Q", 0xFFFF888003A41000).hex()
 TEXT, STRIDE = 0xFFFFFFFFC0010000, 0x2000
@@ -54,7 +53,7 @@ def file_of(tmp_path, name):
     capture |= {"jump": jump, "reason": None, "thunks": []}
     capture["images"] = [{"addr": addr, "code": program(n)} for n, addr in enumerate(addresses)]
     return write_records(
-        tmp_path / name, [sample()[0] | {"kernel": name}, capture, {"type": "end"}]
+        tmp_path / name, [sample()[0] | {"kernel": name, "format": 1}, capture, {"type": "end"}]
     )
 
 
@@ -63,7 +62,7 @@ def test_it_is_replayed_and_its_jump_is_known(tmp_path, name):
     path = file_of(tmp_path, name)
     assert len(rows(tailcost("replay", "--csv", "--budget=0.1", path).stdout)) == 36
     (graph,) = results.read_file(path)[0].graphs
-    assert [each.jump for each in sites.emitted(graph.functions[1], graph)] == [KERNELS[name][1]]
+    assert [site.jump for site in graph.sites] == [KERNELS[name][1]] * 33
 
 
 def test_its_jobs_and_the_diff(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 import kernel_edits
 from captures import with_code, without_counter
-from support import DATA, ROOT, records, vmtest
+from support import ROOT, SAMPLE, records, vmtest
 from vmtest.kernels import patches
 from vmtest.kernels.build import build
 from vmtest.kernels.patches import Patch
@@ -147,7 +147,7 @@ def test_a_baseline(matrix, tmp_path):
             status=status,
         )
 
-    assert "same code" in against(DATA / "format-1/6.12.jsonl", 0).stdout
+    assert "same code" in against(SAMPLE, 0).stdout
     # A hop that goes straight to the next program, and keeps no count, is far cheaper.
     done = against(without_counter(tmp_path / "quick"), 1)
     assert re.search(r"static/per_call .*\] +slower", done.stdout)

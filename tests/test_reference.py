@@ -31,16 +31,8 @@ BUSY = (3300, 2600)
 def test_a_shared_core_shows_in_one_loop_or_the_other(tmp_path, best, now, slowdown):
     clock, path = tmp_path / "clock.c", tmp_path / "reference.so"
     clock.write_text(CLOCK)
-    run(
-        "cc",
-        "-shared",
-        "-fPIC",
-        "-Dclock_gettime=scripted_clock",
-        "helpers/reference.c",
-        clock,
-        "-o",
-        path,
-    )
+    sources = ["helpers/reference.c", "helpers/arch/x86_cpu.c", "helpers/arch/generic_cpu.c"]
+    run("cc", "-shared", "-fPIC", "-Dclock_gettime=scripted_clock", *sources, clock, "-o", path)
     library = ctypes.CDLL(path)
     library.reference__time.restype = ctypes.c_double
     library.reference__is_shared.restype = ctypes.c_bool

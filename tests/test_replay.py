@@ -10,14 +10,23 @@ import subprocess
 import pytest
 
 from captures import with_code, without_code
-from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
+from support import (
+    DATA,
+    ROOT,
+    SAMPLE,
+    records,
+    rows,
+    run,
+    sample,
+    tailcost,
+    write_records,
+)
 from tailcost import project, replay, results
 from tailcost.compare import sampling
 from tailcost.compare.changes import Rules
 from tailcost.replay import plan, runner
 from tailcost.replay.vet import BrokenError
 from tailcost.results import subject
-from tailcost.results.records import Capture
 
 
 def replayed(*paths, **options):
@@ -44,7 +53,7 @@ def test_a_stand_in_is_named(tmp_path):
     done = replayed(write_records(tmp_path / "r", found))
     assert "__x86_indirect_thunk_rcx could not be read, so a stand-in" in done.stderr
     assert "dynamic/per_call" in done.stdout
-    assert "stand-in" not in replayed(DATA / "format-1/6.12.jsonl").stderr
+    assert "stand-in" not in replayed(SAMPLE).stderr
 
 
 @pytest.mark.parametrize(
@@ -79,7 +88,7 @@ def test_no_code(tmp_path):
 
 
 def test_the_sandbox_stops_what_the_checks_would_miss():
-    ready, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].all(Capture)[0])
+    ready, _ = plan.prepare(results.read_file(SAMPLE)[0].graphs[0])
     getpid = bytes.fromhex("b8270000000f05b821000000c3")
     last = ready.pieces[33].code
     last[:] = b"\x90" * 32 + getpid  # A tail call enters past the prologue.
@@ -92,7 +101,7 @@ def test_each_sample_is_a_process(tmp_path):
     runner_path = project.binary("replay")
     (tmp_path / "replay").write_text(f'#!/bin/sh\necho "$1" >> {trace}\nexec {runner_path} "$@"\n')
     (tmp_path / "replay").chmod(0o755)
-    ready, _ = plan.prepare(results.read_file(DATA / "format-1/6.12.jsonl")[0].graphs[0])
+    ready, _ = plan.prepare(results.read_file(SAMPLE)[0].graphs[0])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(project, "binary", lambda name: tmp_path / name)
         processes = runner.sample([ready], 0.05)
@@ -129,14 +138,14 @@ def test_a_comparison_waits_for_its_own_core_and_drops_the_rest(monkeypatch, sha
 
 def test_a_core_that_stays_shared_is_remarked_on(monkeypatch):
     share_the_core(monkeypatch, math.inf)
-    (only,) = replay.measure(subject.group(results.read([DATA / "format-1/6.12.jsonl"])), 0, [0])
+    (only,) = replay.measure(subject.group(results.read([SAMPLE])), 0, [0])
     assert {len(samples.values) for samples in only.samples} == {runner.MIN_PROCESSES}
     assert any("unsteady" in remark for remark in only.remarks)
 
 
 def test_a_rival_on_the_same_cpu_is_noticed():
     pinned = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
-    command = [ROOT / "tailcost", "replay", "--budget=1", DATA / "format-1/6.12.jsonl"]
+    command = [ROOT / "tailcost", "replay", "--budget=1", SAMPLE]
     with subprocess.Popen([*pinned, "sh", "-c", "while :; do :; done"]) as rival:
         try:
             said = run(*pinned, *command).stderr

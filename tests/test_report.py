@@ -8,7 +8,17 @@ import statistics
 import pytest
 
 from pages import AWKWARD, drawn, sections, traces
-from support import DATA, ROOT, records, run, sample, tailcost, test_progs, write_records
+from support import (
+    DATA,
+    ROOT,
+    SAMPLE,
+    records,
+    run,
+    sample,
+    tailcost,
+    test_progs,
+    write_records,
+)
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +85,7 @@ def test_the_mode_comes_from_the_code_and_not_the_label(report, matrix, tmp_path
 
 def test_the_diff_between_any_two(report, matrix, tmp_path):
     facts, *rest = sample()
-    uncaptured = [facts | {"kernel": "9.0"}, *(r for r in rest if r["type"] != "jit")]
+    uncaptured = [facts | {"kernel": "9.0"}, *(r for r in rest if r["type"] != "graph")]
     page = report(matrix.results, write_records(tmp_path / "r.jsonl", uncaptured))
     page.select_option("#jit-b", index=8)
     assert "There is no code for 9.0" in page.inner_text("#jit-verdict")
@@ -151,7 +161,7 @@ def test_a_failed_run_says_so_first(report, tmp_path):
 
 def test_the_results_are_not_overwritten(tmp_path):
     path = shutil.copy(DATA / "format-1/xdp.jsonl", tmp_path)
-    for source in (tmp_path, DATA / "format-1/6.12.jsonl"):
+    for source in (tmp_path, SAMPLE):
         assert "is not a report" in tailcost("report", "-o", path, source, status=2).stderr
     assert records(tmp_path, "run")
 

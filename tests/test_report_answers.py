@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pages import cost, drawn, figure, host_run, texts
-from support import DATA, tailcost, write_records
+from support import SAMPLE, tailcost, write_records
 from tailcost import results, summary
 from tailcost.results import subject
 
@@ -128,7 +128,7 @@ def test_counts_rank_kernels_and_ways_but_claim_nothing_about_speed(report, tmp_
 
 
 def test_the_terminal_gives_each_column_its_unit_and_source():
-    lines = tailcost("show", "--summary", DATA / "format-1/6.12.jsonl").stdout.splitlines()
+    lines = tailcost("show", "--summary", SAMPLE).stdout.splitlines()
     at = next(number for number, line in enumerate(lines) if line.startswith("kernel"))
 
     def ends(line, pattern):

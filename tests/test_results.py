@@ -8,12 +8,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import DATA, ROOT, records, rows, run, sample, tailcost, write_records
+from support import (
+    DATA,
+    ROOT,
+    SAMPLE,
+    records,
+    rows,
+    run,
+    sample,
+    sample_figure,
+    tailcost,
+    write_records,
+)
 from tailcost import errors, results
 from tailcost.errors import TailcostError
 from tailcost.results import subject
 
-PATH = DATA / "format-1/6.12.jsonl"
+PATH = SAMPLE
 BOM = b"\xef\xbb\xbf"
 CLEAN = PATH.read_bytes()
 WHOLE = results.read_file(PATH)[0].records
@@ -70,7 +81,7 @@ def test_a_cut_gets_a_warning(tmp_path):
         (b'{"a": 1}\n', "not a results file"),
         (CLEAN.decode().encode("utf-16"), "UTF-8"),
         (b'{"type":"start","tool":"tailcost","format":99}\n', "format 99"),
-        (CLEAN.replace(b'"format":1', b'"format":99'), "format 99"),
+        (CLEAN.replace(b'"format":3', b'"format":99'), "format 99"),
         (CLEAN.replace(b'"values"', b'\n"values"', 1), "line 2 is damaged"),
     ],
     ids=range(7),
@@ -162,11 +173,13 @@ def test_a_copy_counts_once(tmp_path):
 @pytest.mark.parametrize(
     ("change", "mark"),
     [
-        ({"cmdline": sample()[0]["cmdline"] + " retbleed=off"}, "[retbleed=off]"),
+        ({"cmdline": sample()[0]["cmdline"] + " nopti"}, "[nopti]"),
         ({"sysctls": {"bpf_jit_harden": "2"}}, "[bpf_jit_harden=2]"),
         ({"origin": "a tree + 1 patch (1234567)"}, "[a tree + 1 patch (1234567)]"),
         ({"perfmon": False}, "[no CAP_PERFMON]"),
         ({"cpu_family": "26", "cpu_model": "2"}, "family 26, model 2]"),
+        ({"other_options": "0001"}, "[other boot options 0001]"),
+        ({"arch": "aarch64"}, "[aarch64]"),
         ({"cmdline": sample()[0]["cmdline"] + " tailcost.boot=1"}, None),
         ({}, None),
     ],
@@ -181,7 +194,7 @@ def test_what_makes_runs_differ_is_in_their_names(tmp_path, change, mark):
 
 def test_tc_and_xdp_graphs_of_one_kernel_are_both_replayed(tmp_path):
     facts, *rest = sample()
-    xdp = [record for record in sample("xdp") if record["type"] == "jit"]
+    xdp = [record | {"prog_type": "xdp"} for record in rest if record["type"] == "graph"]
     path = write_records(tmp_path / "r", [facts, *xdp, *rest])
     found = rows(tailcost("replay", "--csv", "--budget=0.1", path).stdout)
     assert [row["prog_type"] for row in found if row["case"] == "static/per_call"] == ["xdp", "tc"]
@@ -192,7 +205,7 @@ def native_pair(tmp_path, medians, loop=()):
     for number, median in enumerate(medians):
         values = [median + n / 1000 for n in range(-50, 51)]
         found.append(sample()[0] | {"clock": "real", "date": f"2026-01-0{number + 1}"})
-        found.append(sample()[1] | {"source": "native", "unit": "ns", "values": values})
+        found.append(sample_figure() | {"source": "native", "unit": "ns", "values": values})
         found += [{"type": "reference", "source": "native", "values": loop}] if loop else []
         found.append({"type": "end"})
     return write_records(tmp_path / "r", found)

@@ -4,6 +4,7 @@
 from support import run
 
 HELPERS = [f"helpers/{name}.c" for name in ("sampler", "pinning", "reference", "stats")]
+HELPERS += ["helpers/arch/x86_cpu.c", "helpers/arch/generic_cpu.c"]
 MOST_WORK_NS = 3e6
 
 

@@ -8,7 +8,6 @@ import pytest
 from studies import causes, claims, fast_counter
 from studies.published import CHAIGNON
 from tailcost import results
-from tailcost.jit import sites
 from vmtest.errors import VmtestError
 
 
@@ -72,7 +71,7 @@ def test_the_kept_results_of_the_fast_counter_still_replay(series, tmp_path):
 def test_the_fast_counter_leaves_each_site_with_its_jump(tmp_path):
     def jumps(path):
         (run,) = results.read_file(path)
-        return {g.title: [site.jump for site in sites.of_graph(g)] for g in run.graphs}
+        return {g.title: [site.jump for site in g.sites] for g in run.graphs}
 
     shutil.unpack_archive(fast_counter.KEPT, tmp_path)
     for series in ("6.12", "7.3"):

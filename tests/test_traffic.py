@@ -216,7 +216,7 @@ done
 def test_probes_go_with_the_process_and_their_figures_add_up(tmp_path):
     """Only a guest is sure to have probes, so this binary takes the emulator's time for real."""
     edits = [
-        ("helpers/machine.c", '"TCGTCGTCGTCG"', '"none"'),
+        ("helpers/arch/x86_cpu.c", '"TCGTCGTCGTCG"', '"none"'),
         ("prog_tests/tailcall_traffic.c", "(32UL << 20)", "(1UL << 20)"),
     ]
     believer = tmp_path / "believer"

@@ -20,9 +20,9 @@ ENGINE = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
 @pytest.fixture(scope="module")
 def length(tmp_path_factory):
     library = tmp_path_factory.mktemp("x86") / "x86.so"
-    run("cc", "-shared", "-fPIC", "-o", library, "helpers/x86.c")
-    function = ctypes.CDLL(library).x86__length
-    return lambda code: function(code, len(code))
+    run("cc", "-shared", "-fPIC", "-o", library, "helpers/arch/x86_insn.c")
+    function = ctypes.CDLL(library).x86_insn__decode
+    return lambda code: function(code, len(code), ctypes.create_string_buffer(16))
 
 
 def test_it_knows_all_that_the_jits_emit(length, matrix, host):

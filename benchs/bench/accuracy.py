@@ -22,8 +22,8 @@ from tailcost.compare.changes import Change, Rules, compare
 from tailcost.replay import caveats
 from tailcost.results import steadiness, subject
 from tailcost.results.case import COST_TEST
+from tailcost.results.fields import Record
 from tailcost.results.graph import Graph, Program
-from tailcost.results.records import Record
 from tailcost.results.subject import Subject
 
 TRIALS = 20

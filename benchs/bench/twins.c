@@ -71,7 +71,7 @@ static void by_the_sampler(struct twins *t, double budget)
 	if (!prog_run__sample(&sampler, &samples))
 		return;
 	for (i = 0; i < 2; i++) {
-		figure.name = i ? "b" : "a";
+		figure.id.variant = i ? "b" : "a";
 		figure__report_delta(figure, &samples, i * NR_LENGTHS + MAX_TAIL_CALLS,
 				     i * NR_LENGTHS, MAX_TAIL_CALLS);
 	}

@@ -156,7 +156,7 @@ static int describe_stages(struct object *o, struct path *path)
 			err = index < 0 ? index : count_visits(o, path, stage, 1, &stage->visits);
 		}
 		if (!err)
-			stage->jump = jump__of_program(&graph, &graph.programs[index]).jump;
+			stage->jump = jump__of_program(&graph.programs[index]).jump;
 	}
 	graph__free(&graph);
 	return err;

@@ -31,12 +31,12 @@ static bool may_branch(const struct program *p)
 	__u32 i;
 
 	for (i = 1; i < p->nr_functions; i++)
-		from_subprog |= program__makes_tail_call(p, &p->functions[i]);
+		from_subprog |= p->functions[i].nr_sites > 0;
 	for (i = 0; i < p->nr_insns; i++) {
 		starts += is_call_to_subprog(&p->insns[i]);
 		loops |= is_jump_back(&p->insns[i]);
 	}
-	starts += program__makes_tail_call(p, &p->functions[0]);
+	starts += p->functions[0].nr_sites > 0;
 	return from_subprog && (starts > 1 || loops);
 }
 

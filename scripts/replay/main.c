@@ -8,7 +8,6 @@
  * for one short trial.
  */
 #include <alloca.h>
-#include <cpuid.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,6 +15,7 @@
 #include <unistd.h>
 
 #include "arena.h"
+#include "helpers/arch/cpu.h"
 #include "helpers/reference.h"
 #include "helpers/sampler.h"
 #include "plan.h"
@@ -129,14 +129,6 @@ static int time_case(void *ctx, size_t idx, double *cost)
 	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;
 }
 
-static bool cpu_is_emulated(void)
-{
-	unsigned int eax, name[3];
-
-	__cpuid(0x40000000, eax, name[0], name[1], name[2]);
-	return !memcmp(name, "TCGTCGTCGTCG", sizeof(name));
-}
-
 /* Returns the address space that the plans need. */
 static size_t read_plans(struct replay *r)
 {
@@ -178,7 +170,7 @@ int main(int argc, char **argv)
 
 	if (argc != 6)
 		quit(EXIT_CANNOT_SET_UP, "this program is run by \"tailcost replay\"\n");
-	if (cpu_is_emulated())
+	if (arch__is_emulated())
 		quit(EXIT_CANNOT_SET_UP, "this CPU is emulated, so its time is no cost");
 	r.nr_plans = strtoul(argv[3], NULL, 10);
 	size = read_plans(&r);

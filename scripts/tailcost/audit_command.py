@@ -11,7 +11,6 @@ from tailcost.audit.audits import Audit, Inputs
 from tailcost.audit.kinds import Severity
 from tailcost.errors import EXIT_UNUSABLE, TailcostError, warn
 from tailcost.results import subject
-from tailcost.results.graph import Graph
 
 EXIT_FINDING = 1
 
@@ -42,7 +41,7 @@ def _gather(options: AuditOptions) -> Inputs:
 
 def _of_tests(run: results.Run) -> list[Audit]:
     """With nothing else to audit, a results file stands for the programs that its tests loaded."""
-    graphs = [graph for graph in run.all(Graph) if any(each.insns for each in graph.functions)]
+    graphs = [graph for graph in run.graphs if any(each.insns for each in graph.functions)]
     if not graphs:
         raise TailcostError(f"{run.path} holds no programs. 'test_progs --snapshot' writes some.")
     return audits.of_graphs(run, graphs, str(run.path))

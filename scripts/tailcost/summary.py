@@ -9,8 +9,9 @@ from typing import NamedTuple
 from tailcost import output, ranking, stages, stats
 from tailcost.results import figures, steadiness
 from tailcost.results.case import COST_TEST, KEYS, PER_CALL, PER_CALL_4
+from tailcost.results.fields import Source
 from tailcost.results.figures import Figure
-from tailcost.results.records import Note, Source
+from tailcost.results.records import Note
 from tailcost.results.subject import Subject, unusual_settings
 
 SUMMARIES = (PER_CALL, PER_CALL_4)

@@ -79,7 +79,7 @@ def of_graphs(run: results.Run, graphs: Sequence[Graph], name: str) -> list[Audi
 
 
 def snapshots(run: results.Run) -> list[Graph]:
-    return [graph for graph in run.all(Graph) if graph.test == loaded.SNAPSHOT]
+    return [graph for graph in run.graphs if graph.test == loaded.SNAPSHOT]
 
 
 def beside_results(inputs: Sequence[Path]) -> tuple[list[Audit], list[Subject]]:

@@ -10,13 +10,24 @@ from tailcost.audit.analysis import Analyzer
 from tailcost.audit.code import DamagedError
 from tailcost.audit.unit import Filling, Unit
 from tailcost.audit.verdict import Verdict
-from tailcost.jit import sites
-from tailcost.jit.sites import Site
 from tailcost.results.graph import SourceLine
 
 MAX_CALLS = 50_000
 MAX_SLOTS = 2_000_000  # summed over all calls
 FILLED, EMPTY, UNKNOWN, PAST_THE_END = "filled", "empty", "unknown", "past-the-end"
+
+
+@dataclass(frozen=True)
+class Site:
+    """One tail call, as the audit names it."""
+
+    program: str
+    function: str
+    offset: int  # in BPF instructions, from the function's start
+    jump: str
+    map: str = ""
+    keys: tuple[int, ...] = ()  # empty if they are not known
+    why: str = ""
 
 
 class Slot(NamedTuple):
@@ -76,7 +87,7 @@ def find(unit: Unit) -> tuple[list[Call], dict[int, list[frames.Stack]]]:
     for index, program in enumerate(unit.graph.programs):
         analysis = analyzer.analyze(index)
         stacks[index] = analysis.stacks
-        emitted = sites.of_program(program, unit.graph) if unit.is_loaded else iter(())
+        emitted = (site for site in unit.graph.sites if site.program == index)
         for (function, offset), predicted in analysis.verdicts.items():
             body, found, destination = unit.bodies[index][function], predicted, None
             if jump := next(emitted, None):

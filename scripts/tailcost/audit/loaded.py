@@ -14,9 +14,8 @@ from tailcost.audit.flow.values import Area, Maps, Ptr
 from tailcost.audit.unit import Filling, Unit
 from tailcost.audit.verdict import Cause, Verdict
 from tailcost.errors import TailcostError
-from tailcost.jit.sites import Site
 from tailcost.results import bpf
-from tailcost.results.graph import Graph, Program
+from tailcost.results.graph import Graph, Program, Site
 
 SNAPSHOT = "snapshot"  # in place of a test's name
 
@@ -88,7 +87,7 @@ def reconcile(unit: Unit, found: Verdict, site: Site) -> Verdict:
     elif found.jump == verdict.DIRECT:
         why = "the key is constant, but the verifier did not know that or was not allowed to use it"
         # A dump does not say which functions are global, with arguments that are never known.
-        cause = Cause.LOADER if site.function == site.program else Cause.UNKNOWN
+        cause = Cause.LOADER if site.function == 0 else Cause.UNKNOWN
     elif found.jump == verdict.DEPENDS:
         why, cause = "the verifier did not find one map and one constant key", Cause.UNKNOWN
     return dataclasses.replace(found, jump=site.jump, why=why, cause=cause, keys=keys)

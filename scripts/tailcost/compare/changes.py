@@ -10,7 +10,7 @@ from typing import Literal
 
 from tailcost import stats
 from tailcost.errors import TailcostError
-from tailcost.jit.hop import in_order_of_interest
+from tailcost.jit.listing import in_order_of_interest
 from tailcost.replay import Replay
 from tailcost.replay.caveats import forbids_verdict
 from tailcost.results import Run, steadiness, subject
@@ -206,9 +206,9 @@ def same_code(a: Replay, b: Replay) -> set[str]:
 def graph_names(replay: Replay) -> dict[tuple[str, str, str], str]:
     """Map the first three fields of each Row to the name of the graph that it comes from."""
     return {
-        (graph.test, graph.case_of(figured).name, graph.prog_type): graph.name
+        (graph.test, graph.case_of(timed_case).name, graph.prog_type): graph.name
         for graph in (timed.graph for timed in replay.graphs.values())
-        for figured in (*graph.entries, *graph.deltas)
+        for timed_case in (*graph.entries, *graph.deltas)
     }
 
 

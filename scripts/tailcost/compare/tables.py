@@ -93,8 +93,9 @@ def print_sides(comparison: Comparison) -> None:
     """Print which kernels A and B are, and the jumps that they emit."""
     for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
         output.paragraph(f"{letter}: {side.describe()}", "   ")
-        if jumps := [f"{key} key: {capture.jump}" for key, capture in side.captures.items()]:
-            output.line(f"   {', '.join(jumps)}")
+        jumps = {g.key: g.jump or "unknown" for g in side.graphs.values() if g.test == COST_TEST}
+        if jumps:
+            output.line("   " + ", ".join(f"{key} key: {jump}" for key, jump in jumps.items()))
 
 
 def _print_sizes(comparison: Comparison) -> None:

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 from tailcost import output
-from tailcost.jit.hop import in_order_of_interest
-from tailcost.jit.listing import Line, listing, why_missing
+from tailcost.jit.listing import Line, in_order_of_interest, listing, why_missing
 from tailcost.results.case import COST_TEST, KEYS
 from tailcost.results.graph import Graph
 from tailcost.results.subject import Subject

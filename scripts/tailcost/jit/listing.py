@@ -2,20 +2,22 @@
 """A program as text in which nothing depends on where the code or the kernel was loaded."""
 
 import itertools
-import re
 import zlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tailcost.jit import x86
-from tailcost.jit.hop import Hop, in_order_of_interest
-from tailcost.jit.x86 import Insn
-from tailcost.results.format1 import Capture, as_graph
-from tailcost.results.graph import Code, Graph
+from tailcost.jit import arm64_listing, row, x86_listing
+from tailcost.jit.row import HOLE, Row
+from tailcost.results.graph import Code, Function, Graph, Site
 
+# For each architecture, what lists a function and gives the instructions of one site their jobs.
+DECODERS: dict[str, Callable[[Function, Site | None], list[Row]]] = {
+    "x86_64": x86_listing.function_rows,
+    "aarch64": arm64_listing.function_rows,
+}
 TAIL_ENTRY = "tail_entry"
 LONGEST_BODY = 60  # lines that have no part in a tail call
 MOST_FUNCTIONS = 3
-KERNEL_ADDRESS = re.compile(r"0xff[0-9a-f]{14}\b|(?<=rip) [-+] \w+")
 
 
 @dataclass(frozen=True)
@@ -24,70 +26,91 @@ class Line:
     job: str = ""
 
 
-class _Labels:
-    def __init__(self, graph: Graph, hops: list[Hop]) -> None:
-        self.names = {thunk.start: thunk.name for thunk in graph.thunks}
-        self.others: dict[str, str] = {}
-        pointers = (step.insn.kernel_pointer for hop in hops for step in hop.steps)
-        if pointer := next(filter(None, pointers), None):
-            self.others[hex(pointer)] = "<map>"
-        self.names |= {hop.image.start: f"function{n}" for n, hop in enumerate(hops) if n}
-        self.tail_entry = next((h.tail_entry for h in hops if h.tail_entry is not None), None)
-        if self.tail_entry is not None:
-            for program in (each for each in graph.programs if each.functions[0].addr):
-                self.names[program.functions[0].start + self.tail_entry] = f"next.{TAIL_ENTRY}"
-            self.names[hops[0].image.start + self.tail_entry] = TAIL_ENTRY
+def in_order_of_interest(graph: Graph) -> list[int]:
+    """The graph's programs. One from the middle of a chain shows most: it is called, and calls."""
+    called = {program for array in graph.arrays for program in array.slots.values()}
+    calling = {site.program for site in graph.sites if site.end and site.program < 3}
 
-    def add_local(self, insns: list[Insn], prefix: str) -> None:
-        targets = {insn.target for insn in insns} - self.names.keys()
-        places = (insn.address for insn in insns if insn.address in targets)
+    def rank(number: int) -> tuple[bool, ...]:
+        alone = len(graph.programs[number].functions) == 1
+        return bool(calling) and number not in calling, number not in called, alone
+
+    return sorted(range(len(graph.programs)), key=rank)
+
+
+def _tail_entry(graph: Graph, sites: Sequence[Site]) -> int | None:
+    """The offset at which a tail call enters a program, if one of these sites shows it."""
+    mains = [program.functions[0] for program in graph.programs]
+    for site in sites:
+        if site.entry is not None:
+            return site.entry
+        for main in mains:
+            if site.destination and main.start <= site.destination < main.end:
+                return site.destination - main.start
+    return None
+
+
+class _Labels:
+    """Names for the addresses in one program."""
+
+    def __init__(self, graph: Graph, functions: Sequence[Function], tail_entry: int | None) -> None:
+        self.names = {thunk.start: thunk.name for thunk in graph.thunks}
+        self.names |= {each.start: f"function{n}" for n, each in enumerate(functions) if n}
+        if tail_entry is not None:
+            for program in (each for each in graph.programs if each.functions[0].addr):
+                self.names[program.functions[0].start + tail_entry] = f"next.{TAIL_ENTRY}"
+            self.names[functions[0].start + tail_entry] = TAIL_ENTRY
+        references = (reference for each in functions for reference in each.references)
+        maps = (each.address for each in references if each.kind in {"map", "value"})
+        self.others = dict.fromkeys(itertools.islice(maps, 1), "<map>")
+
+    def add_local(self, rows: Sequence[Row], prefix: str) -> None:
+        targets = {each.target for each in rows} - self.names.keys()
+        places = (each.address for each in rows if each.address in targets)
         self.names |= {address: f"{prefix}{n}" for n, address in enumerate(places, 1)}
 
-    def _other(self, address: str) -> str:
+    def _name(self, address: int, source: Row, within: Code) -> str:
+        if address in self.names:
+            return self.names[address]
+        if source.is_branch and address in range(within.start, within.end):
+            return f".{address - source.address:+}"
         return self.others.setdefault(address, f"<kernel {len(self.others)}>")
 
-    def _target(self, insn: Insn, within: Code) -> str:
-        target = insn.target or 0
-        if target in self.names:
-            return self.names[target]
-        if target in range(within.start, within.end):
-            return f".{target - insn.address:+}"
-        return self._other(hex(target))
-
-    def text(self, insn: Insn, within: Code) -> str:
-        if insn.mnemonic == "nop":
-            return f"nop{len(insn.code)}"
-        if insn.target is not None:
-            return f"{insn.mnemonic} {self._target(insn, within)}"
-
-        def label(match: re.Match[str]) -> str:
-            if match[0].startswith(" "):
-                return f" + {self._other(hex(insn.end + int(match[0].replace(' ', ''), 0)))}"
-            is_small_negative = int(match[0], 16) > x86.MASK - 0xFFFF
-            return match[0] if is_small_negative else self._other(match[0])
-
-        operands = KERNEL_ADDRESS.sub(label, insn.operands).replace(" ptr ", " ")
-        return f"{insn.mnemonic} {operands}".strip()
-
-    def lines(self, code: Code, insns: list[Insn], jobs: list[str]) -> list[Line]:
+    def lines(self, code: Code, rows: Sequence[Row]) -> list[Line]:
         lines = []
-        for insn, job in zip(insns, jobs, strict=True):
-            if insn.address in self.names:
-                lines.append(Line(f"{self.names[insn.address]}:"))
-            lines.append(Line(f"  {self.text(insn, code)}", job))
+        for each in rows:
+            if each.address in self.names:
+                lines.append(Line(f"{self.names[each.address]}:"))
+            text = each.text
+            for address in each.addresses:
+                text = text.replace(HOLE, self._name(address, each, code), 1)
+            lines.append(Line(f"  {text}", each.job))
         return lines
 
 
-def _thunk_lines(graph: Graph, labels: _Labels, insns: list[Insn]) -> list[Line]:
-    """The thunks that these instructions lead to, and those that they lead to in turn."""
+def _rows(graph: Graph, function: Function, site: Site | None, entry: int | None) -> list[Row]:
+    """Add the jobs that are the same everywhere: those before the body, and after the site."""
+    rows = []
+    for each in DECODERS[graph.arch](function, site):
+        offset, job = each.address - function.start, each.job
+        if offset < function.prologue_end:
+            job = row.CALLEES_PROLOGUE if entry is not None and offset >= entry else row.PROLOGUE
+        elif site and offset >= site.miss:
+            job = row.NO_CALL
+        rows.append(each._replace(job=job))
+    return rows
+
+
+def _thunk_lines(graph: Graph, labels: _Labels, jumps: Sequence[Row]) -> list[Line]:
+    """The thunks that these jumps lead to, and those that they lead to in turn."""
     unseen = {thunk.start: thunk for thunk in graph.thunks}
-    pending, lines = list(insns), []
+    pending, lines = list(jumps), []
     while pending:
         thunk = unseen.pop(pending.pop(0).target or 0, None)
         if thunk and thunk.code:
-            body = x86.decode_thunk(thunk)
+            body = x86_listing.thunk_rows(thunk)  # no other architecture has thunks
             labels.add_local(body, ".T")
-            lines += labels.lines(thunk, body, ["jump"] * len(body))
+            lines += labels.lines(thunk, body)
             pending += body
         elif thunk:
             lines += [Line(f"{thunk.name}:"), Line("  ; its bytes could not be read")]
@@ -95,14 +118,14 @@ def _thunk_lines(graph: Graph, labels: _Labels, insns: list[Insn]) -> list[Line]
 
 
 def _left_out(lines: list[Line]) -> Line:
-    """With a checksum, so that a change among them still shows as a difference."""
+    """One line in place of many. Its checksum makes a change among them show in a diff."""
     checksum = zlib.crc32("\n".join(line.text for line in lines).encode())
     return Line(f"  ; {len(lines)} more lines, crc {checksum:08x}")
 
 
 def _shortened(lines: list[Line]) -> list[Line]:
     kept = []
-    for is_body, group in itertools.groupby(lines, lambda line: line.job in {"", "no call"}):
+    for is_body, group in itertools.groupby(lines, lambda line: line.job in {"", row.NO_CALL}):
         part = list(group)
         if is_body and len(part) > LONGEST_BODY:
             part = [*part[:4], _left_out(part[4:-8]), *part[-8:]]
@@ -110,34 +133,34 @@ def _shortened(lines: list[Line]) -> list[Line]:
     return kept
 
 
-def listing(code: Graph | Capture | None, program: int | None = None) -> list[Line]:
-    """Of the program that shows most, unless another is named. Empty if there is no code."""
-    graph = as_graph(code) if code else None
-    if not graph or not graph.has_code:
+def listing(graph: Graph | None, program: int | None = None) -> list[Line]:
+    """List the program that shows most, unless another is named. Empty if there is no code."""
+    if not graph or not graph.has_code or graph.arch not in DECODERS:
         return []
     number = in_order_of_interest(graph)[0] if program is None else program
-    hops = Hop.of_program(graph.programs[number], graph)
-    labels = _Labels(graph, hops)
+    own = graph.programs[number].functions
+    sites = [site for site in graph.sites if site.program == number and site.end]
+    entry = _tail_entry(graph, sites)
+    labels = _Labels(graph, own, entry)
     functions, in_calls = [], []
-    for hop in hops:
-        insns = [step.insn for step in hop.steps]
-        # No tail call enters a subprogram.
-        jobs = hop.jobs(labels.tail_entry if hop is hops[0] else len(hop.image.code))
-        if "no call" in jobs:
-            labels.names[insns[jobs.index("no call")].address] = "out"
-        labels.add_local(insns, ".L")
-        in_calls += [insn for insn, job in zip(insns, jobs, strict=True) if job == "jump"]
-        size = Line(f"  ; {len(hop.image.code) // 2} bytes")
-        functions.append([*_shortened(labels.lines(hop.image, insns, jobs)), size])
+    for index, function in enumerate(own):
+        site = next((site for site in sites if site.function == index), None)
+        rows = _rows(graph, function, site, None if index else entry)  # no call enters a subprogram
+        if site:
+            labels.names[function.start + site.miss] = "out"
+        labels.add_local(rows, ".L")
+        in_calls += [each for each in rows if each.job == row.JUMP]
+        size = Line(f"  ; {len(function.code) // 2} bytes")
+        functions.append([*_shortened(labels.lines(function, rows)), size])
     lines = [line for function in functions[:MOST_FUNCTIONS] for line in function]
     if rest := [line for function in functions[MOST_FUNCTIONS:] for line in function]:
         lines.append(_left_out(rest))
     return lines + _thunk_lines(graph, labels, in_calls)
 
 
-def why_missing(code: Graph | Capture | None) -> str:
-    if not code:
+def why_missing(graph: Graph | None) -> str:
+    if not graph:
         return "its test did not run"
-    if code.jump == "interpreted":
+    if graph.jump == "interpreted":
         return "the programs were interpreted"
-    return code.reason or "the graph is empty"
+    return graph.reason or "the graph is empty"

@@ -13,9 +13,9 @@ from elftools.elf.enums import ENUM_RELOC_TYPE_x64
 
 from tailcost.errors import TailcostError
 from tailcost.jit import assembler
-from tailcost.results import Run
+from tailcost.results import Run, format2
 from tailcost.results.case import COST_TEST
-from tailcost.results.format1 import MAX_TAIL_CALLS, Capture
+from tailcost.results.format1 import MAX_TAIL_CALLS, Chain
 from tailcost.results.graph import Code
 from tailcost.results.records import FORMAT, Facts
 
@@ -112,4 +112,6 @@ def read(path: Path) -> Run:
         sysctls={},
         **unknown,
     )
-    return Run(path, facts, [Capture(COST_TEST, key, "tc", jump, None, images, []).as_graph()])
+    # Like format 1, a sketch has machine code alone, so the migrations work out the rest.
+    graph = Chain(COST_TEST, key, "tc", jump, None, images, []).as_graph()
+    return Run(path, facts, [format2.migrate_graph(graph)])

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 import numpy as np
+from msgspec import structs
 
 from tailcost.errors import TailcostError
 from tailcost.replay import caveats, plan, rivals, runner
@@ -16,12 +17,13 @@ from tailcost.replay.allocator import allocator_of
 from tailcost.replay.fit import Fit
 from tailcost.replay.pieces import Plan
 from tailcost.replay.runner import Times
-from tailcost.replay.vet import BrokenError, UnfaithfulError
+from tailcost.replay.vet import BrokenError, CannotReplayError
 from tailcost.results import Run, steadiness
 from tailcost.results.cpu import Cpu
-from tailcost.results.graph import Entry, Figured, Graph
+from tailcost.results.fields import Record
+from tailcost.results.graph import Delta, Entry, Graph
 from tailcost.results.mitigations import Defences
-from tailcost.results.records import End, Note, Record, Reference, ReplayFacts, Samples
+from tailcost.results.records import End, Note, Reference, ReplayFacts, Samples
 from tailcost.results.subject import Subject
 
 SUMMARIES = {"per_call": 33, "per_call_4": 4}
@@ -39,20 +41,20 @@ class Timed:
 
     graph: Graph
     plan: Plan
-    values: dict[Figured, list[float]] = field(default_factory=lambda: defaultdict(list))
+    values: dict[Entry | Delta, list[float]] = field(default_factory=lambda: defaultdict(list))
     references: list[float] = field(default_factory=list)  # the reference loop's time in each
 
     def add(self, entries: Sequence[int], times: Times, reference: float) -> None:
         self.references.append(reference)
         by_entry = dict(zip(entries, times, strict=True))
-        loads: dict[Figured, Times] = {
+        loads: dict[Entry | Delta, Times] = {
             delta: (by_entry[delta.a] - by_entry[delta.b]) / delta.divisor
             for delta in self.graph.deltas
         }
         loads |= {self.graph.entries[number]: by_entry[number] for number in entries}
         medians = np.median(list(loads.values()), axis=1).round(4)
-        for figured, median in zip(loads, medians.tolist(), strict=True):
-            self.values[figured].append(median)
+        for what, median in zip(loads, medians.tolist(), strict=True):
+            self.values[what].append(median)
 
     def entries(self, lengths: Collection[int]) -> list[int]:
         """Those of these lengths, those that are no point on a curve, and what the deltas need."""
@@ -69,27 +71,27 @@ class Timed:
         return [
             Samples(
                 test=graph.test,
-                case=graph.case_of(figured).name,
-                variant=figured.variant,
-                key=figured.key,
-                length=figured.length,
-                metric=figured.metric,
+                case=graph.case_of(what).name,
+                variant=what.variant,
+                key=what.key,
+                length=what.length,
+                metric=what.metric,
                 prog_type=graph.prog_type,
-                jump=None if isinstance(figured, Entry) and figured.makes_no_call else graph.jump,
+                jump=None if isinstance(what, Entry) and what.makes_no_call else graph.jump,
                 source="replay",
                 unit="ns",
                 resolution=0,
                 dropped=0,
-                headline=figured.headline,
+                headline=what.headline,
                 values=[values[process] for process in kept],
                 caveat=caveats.on_code(
                     graph,
                     fit,
-                    makes_calls=not (isinstance(figured, Entry) and figured.makes_no_call),
-                    is_whole_run=isinstance(figured, Entry),
+                    makes_calls=not (isinstance(what, Entry) and what.makes_no_call),
+                    is_whole_run=isinstance(what, Entry),
                 ),
             )
-            for figured, values in self.values.items()
+            for what, values in self.values.items()
         ]
 
 
@@ -149,7 +151,7 @@ class Replay:
         run = Run(first.path, first.facts, [*counts, self.facts, *self.samples])
         return Subject(self.subject.name, [run])
 
-    def refuse(self, names: str, error: UnfaithfulError) -> None:
+    def refuse(self, names: str, error: CannotReplayError) -> None:
         self.refusals.append(f"{names} not replayed: {error}.")
         self.broken |= isinstance(error, BrokenError)
 
@@ -173,14 +175,14 @@ def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], boo
         replay.refusals.append("nothing to replay: no test that keeps its code ran.")
         return replay
     allocator = allocator_of(graphs.values())
-    refused: dict[str, tuple[UnfaithfulError, list[str]]] = {}
+    refused: dict[str, tuple[CannotReplayError, list[str]]] = {}
     for graph in filter(chosen, graphs.values()):
         try:
             if subject.facts.sysctls.get("bpf_jit_harden") == "2" and graph.arrays:
-                raise UnfaithfulError("bpf_jit_harden=2 hides the prog array's address in it")
+                raise CannotReplayError("bpf_jit_harden=2 hides the prog array's address in it")
             ready, remarks = plan.prepare(graph, allocator)
             runner.try_out(ready)
-        except UnfaithfulError as error:
+        except CannotReplayError as error:
             refused.setdefault(str(error), (error, []))[1].append(graph.title)
             replay.refused[graph.name] = str(error)
             continue
@@ -237,10 +239,12 @@ def sample(
         cpu = replay.facts.processor
         fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
         replay.samples = [
-            each for timed in replay.graphs.values() for each in timed.samples(replay.least, fit)
+            structs.replace(
+                each, caveat=each.caveat or caveats.on_figure(each, replay.subject, cpu)
+            )
+            for timed in replay.graphs.values()
+            for each in timed.samples(replay.least, fit)
         ]
-        for samples in replay.samples:
-            samples.caveat = samples.caveat or caveats.on_figure(samples, replay.subject, cpu)
         replay.note(disturbances + caveats.explain(replay.samples, fit))
 
 

@@ -5,16 +5,15 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from tailcost.jit import flow, x86
-from tailcost.jit.flow import Step
+from tailcost.jit import x86, x86_flow
 from tailcost.jit.listing import why_missing
 from tailcost.jit.x86 import Insn
+from tailcost.jit.x86_flow import Step
 from tailcost.replay import stand_ins, vet
 from tailcost.replay.allocator import allocator_of
 from tailcost.replay.pieces import PAGE_SIZE, Allocator, Kind, Piece, Plan, Reloc
 from tailcost.replay.stand_ins import Pointer, StandIns
-from tailcost.replay.vet import BrokenError, UnfaithfulError
-from tailcost.results.format1 import Capture, as_graph
+from tailcost.replay.vet import BrokenError, CannotReplayError
 from tailcost.results.graph import Code, Graph
 
 MAX_CODE = 1 << 20  # bytes in one graph
@@ -29,7 +28,7 @@ def _stand_in(thunk: Code) -> Code:
     if RETURN_THUNK.search(thunk.name):
         return Code(thunk.addr, "c3", thunk.name)
     if register not in REGISTERS:
-        raise UnfaithfulError(f"{thunk.name} could not be read, and has no stand-in")
+        raise CannotReplayError(f"{thunk.name} could not be read, and has no stand-in")
     number = REGISTERS.index(register)
     jump = f"ff{0xE0 + number:02x}"
     # call 1f; int3; 1: mov [rsp], register; ret
@@ -41,7 +40,7 @@ def _runs_here(thunk: Code) -> bool:
     """The return thunk of call depth tracking uses per-CPU data."""
     try:
         vet.check_instructions(x86.decode_thunk(thunk))
-    except UnfaithfulError:
+    except CannotReplayError:
         return False
     return True
 
@@ -84,11 +83,11 @@ class Linker:
         if target in self.places:
             return self.places[target]
         if branch.mnemonic == "call" and not in_thunk:
-            raise UnfaithfulError("it calls a helper or another kernel function")
+            raise CannotReplayError("it calls a helper or another kernel function")
         thunk = next((t for t in self.graph.thunks if t.addr and t.start == target), None)
         if not thunk or len(self.codes) == self.nr_functions + MAX_THUNKS:
             if in_thunk or self.graph.jump == "unknown":
-                raise UnfaithfulError("it jumps to kernel code that was not captured")
+                raise CannotReplayError("it jumps to kernel code that was not captured")
             raise BrokenError("it jumps outside its images")
         # Without subprograms a run returns once, which cancels in every difference.
         returns_once = self.nr_functions == len(self.graph.programs)
@@ -116,37 +115,38 @@ class Linker:
         """A subprogram starts with the arguments of the first call to it."""
         kinds = {address: pointer.kind for address, pointer in pointers.items()}
         for program in self.graph.programs:
-            on_entry = {program.functions[0].start: flow.ON_ENTRY}
+            on_entry = {program.functions[0].start: x86_flow.ON_ENTRY}
             for function in program.functions:
                 holds = on_entry.get(function.start, {})
-                for step in flow.trace(x86.decode(function), holds, kinds):
+                for step in x86_flow.trace(x86.decode(function), holds, kinds):
                     if step.insn.mnemonic == "call":
-                        arguments = {r: v for r, v in step.holds.items() if r in flow.ARGUMENTS}
+                        arguments = {r: v for r, v in step.holds.items() if r in x86_flow.ARGUMENTS}
                         on_entry.setdefault(step.insn.target or 0, arguments)
                     yield step
         for insns in self.insns[self.nr_functions :]:
-            yield from flow.trace(insns, {}, dict.fromkeys(kinds, flow.Value.KERNEL))
+            yield from x86_flow.trace(insns, {}, dict.fromkeys(kinds, x86_flow.Value.KERNEL))
 
 
 def _check_shape(graph: Graph) -> None:
+    if graph.arch != "x86_64":
+        raise CannotReplayError(f"replay runs only x86-64 code, and this is {graph.arch}")
     if graph.user_data == "withheld":
-        raise UnfaithfulError(
+        raise CannotReplayError(
             "it needs your packet and maps' contents, which results leave out so that they can be "
             "shared. Measure again with --keep-data"
         )
     if not any(function.code for function in graph.functions):
-        raise UnfaithfulError(why_missing(graph))
+        raise CannotReplayError(why_missing(graph))
     if not graph.has_code or not graph.entries:
         raise BrokenError("some of its programs are missing")
     copies = 1 + sum(bool(entry.cut) for entry in graph.entries)
     size = sum(len(function.code) // 2 for function in graph.functions)
     if size > MAX_CODE or copies * size > 8 * MAX_CODE:
-        raise UnfaithfulError(f"its code is over {MAX_CODE >> 20} MiB, the limit for replay")
+        raise CannotReplayError(f"its code is over {MAX_CODE >> 20} MiB, the limit for replay")
 
 
-def prepare(code: Graph | Capture, allocator: Allocator | None = None) -> tuple[Plan, list[str]]:
+def prepare(graph: Graph, allocator: Allocator | None = None) -> tuple[Plan, list[str]]:
     """Also gives remarks on the thunks that needed a stand-in. Raises if it must not be timed."""
-    graph = as_graph(code)
     _check_shape(graph)
     linker = Linker(graph)
     pieces: list[Piece] = []

@@ -2,28 +2,28 @@
 """What replay puts in the place of the kernel's data: maps, the context and the packet."""
 
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from tailcost.jit import x86
-from tailcost.jit.flow import Value
-from tailcost.jit.sites import BPF_INSN
+from tailcost.jit.x86_flow import Value
 from tailcost.replay.pieces import PAGE_SIZE, Kind, Piece, Reloc
-from tailcost.replay.vet import MAX_OFFSET, Layout, UnfaithfulError
-from tailcost.results.graph import Function, Graph, ProgArray, ValueArray
+from tailcost.replay.vet import MAX_OFFSET, CannotReplayError, Layout
+from tailcost.results import bpf
+from tailcost.results.graph import Graph, ProgArray, ValueArray
 
 MAX_DATA = 64 << 20
 CONTEXT_SIZE = 1024 + 8
 HEADROOM = 256  # XDP_PACKET_HEADROOM
 
-LOAD_IMM64, ADD_IMM, LOAD_WORD = 0x18, 0x07, 0x61
-MAP_ITSELF, MAP_VALUE = 1, 2  # BPF_PSEUDO_MAP_FD and BPF_PSEUDO_MAP_VALUE
+# An inlined array lookup adds the offset of the values to r1, and then loads the key into r0.
+ADD_TO_R1 = bpf.ALU64 | bpf.ADD, 1, 0
+LOAD_KEY = bpf.BpfInsn(bpf.LDX | bpf.MEM, dst=0, src=2, off=0, imm=0)
 
 
 class Pointer(NamedTuple):
     """What a kernel address in the code stands for."""
 
-    map: ProgArray | ValueArray | None  # None for a constant, or an address of something else
+    map: ProgArray | ValueArray | None  # None for a constant
     value: int | None = None  # an offset into the values, if it is not the map's own address
 
     @property
@@ -33,59 +33,29 @@ class Pointer(NamedTuple):
         return Value.MAP if isinstance(self.map, ProgArray) else Value.VALUES
 
 
-def _insn_pairs(function: Function) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
-    data = bytes.fromhex(function.insns)
-    return itertools.pairwise(BPF_INSN.iter_unpack(data[: len(data) - len(data) % BPF_INSN.size]))
-
-
 def pointers(graph: Graph) -> dict[int, Pointer]:
-    """The kernel shows a map by its id in BPF, and by its address in the machine code.
-
-    The JIT keeps their order, so the n-th of one is the n-th of the other.
-    """
+    """What each 64-bit number in the kernel's range stands for. Raises if a map is missing."""
     maps: dict[int, ProgArray | ValueArray] = {each.id: each for each in graph.arrays}
     maps |= {each.id: each for each in graph.values}
-    found: dict[int, Pointer] = {}
-    unknown: set[int] = set()
-    for function in graph.functions:
-        named = []
-        for (opcode, registers, _, low), (*_, high) in _insn_pairs(function):
-            if opcode == LOAD_IMM64 and registers >> 4 in {MAP_ITSELF, MAP_VALUE}:
-                named.append((low, high if registers >> 4 == MAP_VALUE else None))
-            elif opcode == LOAD_IMM64:
-                found[(high << 32 | low & 0xFFFFFFFF) & x86.MASK] = Pointer(None)
-        addresses = [
-            address
-            for insn in x86.decode(function)
-            if (address := insn.kernel_pointer) and found.get(address) != Pointer(None)
-        ]
-        if len(named) != len(addresses):
-            unknown.update(addresses)
-            continue
-        for address, (map_id, value) in zip(addresses, named, strict=True):
-            if map_id not in maps:
-                raise UnfaithfulError("it uses a map that is no array, or one too large to keep")
-            found[address] = Pointer(maps[map_id], value)
-    # Format 1 kept no BPF, and had one array.
-    unknown -= found.keys()
-    if len(unknown) == len(graph.arrays) == 1:
-        return found | {unknown.pop(): Pointer(graph.arrays[0])}
-    if unknown:
-        raise UnfaithfulError("it names kernel data that was not captured")
+    numbers = (insn.kernel_pointer for each in graph.functions for insn in x86.decode(each))
+    found = dict.fromkeys(filter(None, numbers), Pointer(None))
+    for reference in (each for function in graph.functions for each in function.references):
+        if reference.kind in {"data", "blinded"}:
+            raise CannotReplayError("it names kernel data that was not captured")
+        if reference.kind != "code":
+            if reference.map not in maps:
+                raise CannotReplayError("it uses a map that is no array, or one too large to keep")
+            value = reference.value if reference.kind == "value" else None
+            found[reference.address] = Pointer(maps[reference.map], value)
     return found
 
 
 def _values_offset(graph: Graph) -> int:
-    """In struct bpf_array. An inlined lookup adds it to r1, and then loads the key into r0."""
+    """Where the values start in this kernel's struct bpf_array, or 0 if the code does not show."""
     for function in graph.functions:
-        for (opcode, registers, _, offset), following in _insn_pairs(function):
-            is_lookup = (opcode, registers) == (ADD_IMM, 1) and following[:3] == (
-                LOAD_WORD,
-                0x20,
-                0,
-            )
-            if is_lookup and 0 < offset < MAX_OFFSET:
-                return offset
+        for add, load in itertools.pairwise(function.bpf_insns):
+            if add[:3] == ADD_TO_R1 and load == LOAD_KEY and 0 < add.imm < MAX_OFFSET:
+                return add.imm
     return 0
 
 
@@ -102,7 +72,9 @@ class StandIns:
     def _add(self, data: bytes, size: int, align: int, relocs: list[Reloc]) -> int:
         self.size += max(size, len(data))
         if self.size > MAX_DATA:
-            raise UnfaithfulError(f"its maps take over {MAX_DATA >> 20} MiB, the limit for replay")
+            raise CannotReplayError(
+                f"its maps take over {MAX_DATA >> 20} MiB, the limit for replay"
+            )
         self.pieces.append(Piece(Kind.DATA, bytearray(data), size, align, relocs))
         return len(self.pieces) - 1
 
@@ -136,7 +108,7 @@ class StandIns:
                 self.maps[id(target)] = self._add(data, 8, 1024, [])
         offset = 0 if pointer.value is None else self.values_offset + pointer.value
         if not 0 <= offset < MAX_DATA:
-            raise UnfaithfulError("it names a value outside its map")
+            raise CannotReplayError("it names a value outside its map")
         return self.maps[id(target)], offset
 
     def context(self) -> int:

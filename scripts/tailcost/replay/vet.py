@@ -4,8 +4,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tailcost.jit.flow import Step, Value, trace
 from tailcost.jit.x86 import Insn
+from tailcost.jit.x86_flow import Step, Value
 from tailcost.results.graph import ContextField
 
 MAX_OFFSET = 2048  # of a field in a stand-in structure
@@ -13,11 +13,11 @@ PRIVILEGED = {"privilege", "iret"}
 SYSTEM_CALLS = {"syscall", "sysenter", "int", "int1", "into"}
 
 
-class UnfaithfulError(Exception):
+class CannotReplayError(Exception):
     """The code needs something of the kernel that replay does not have."""
 
 
-class BrokenError(UnfaithfulError):
+class BrokenError(CannotReplayError):
     """The code is nothing that a JIT would emit, or it went wrong when it ran."""
 
 
@@ -46,13 +46,13 @@ def check_instructions(insns: Sequence[Insn]) -> None:
         if insn.target is not None and insn.target in inside and insn.target not in starts:
             raise BrokenError("it jumps into the middle of an instruction")
         if not insn.groups.isdisjoint(PRIVILEGED) or insn.mnemonic in {"ljmp", "lcall", "retf"}:
-            raise UnfaithfulError(f"{_quote(insn)} runs only in the kernel")
+            raise CannotReplayError(f"{_quote(insn)} runs only in the kernel")
         if "call" in insn.groups and insn.target is None:
-            raise UnfaithfulError(f"it calls a kernel function, in {_quote(insn)}")
+            raise CannotReplayError(f"it calls a kernel function, in {_quote(insn)}")
         if memory and memory.segment in {"fs", "gs"}:
-            raise UnfaithfulError(f"it uses per-CPU data, in {_quote(insn)}")
+            raise CannotReplayError(f"it uses per-CPU data, in {_quote(insn)}")
         if "[rip" in insn.operands or (memory and not memory.base):
-            raise UnfaithfulError(f"it uses a kernel variable, in {_quote(insn)}")
+            raise CannotReplayError(f"it uses a kernel variable, in {_quote(insn)}")
 
 
 def _field(step: Step) -> str:
@@ -67,7 +67,7 @@ def _field(step: Step) -> str:
     name = fields.get((step.accesses or Value.STACK, bool(memory.index), memory.size))
     only_reads = insn.mnemonic in {"cmp", "jmp"} or (insn.mnemonic == "mov" and insn.writes)
     if not name or not only_reads or not 0 <= memory.offset < MAX_OFFSET:
-        raise UnfaithfulError(f"it uses kernel data that was not captured, in {_quote(insn)}")
+        raise CannotReplayError(f"it uses kernel data that was not captured, in {_quote(insn)}")
     return name
 
 
@@ -78,7 +78,7 @@ def _check_context(step: Step, context: Sequence[ContextField]) -> None:
         field.offset <= memory.offset and memory.offset + memory.size <= field.offset + field.size
         for field in context
     ):
-        raise UnfaithfulError(
+        raise CannotReplayError(
             f"it uses a field of the context that has no stand-in, in {_quote(step.insn)}"
         )
 
@@ -95,12 +95,7 @@ def check_accesses(steps: Iterable[Step], context: Sequence[ContextField] | None
         elif step.accesses in {Value.MAP, Value.PROG, Value.FUNC, Value.KERNEL} and (
             offsets.setdefault(_field(step), memory.offset) != memory.offset
         ):
-            raise UnfaithfulError(
+            raise CannotReplayError(
                 f"it uses kernel data that was not captured, in {_quote(step.insn)}"
             )
     return Layout(**offsets)
-
-
-def find_layout(images: Sequence[Sequence[Insn]]) -> Layout:
-    """Of programs that have one function each, and name one prog array."""
-    return check_accesses((step for insns in images for step in trace(insns)), None)

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from tailcost import output
 from tailcost.errors import printable
 from tailcost.results import figures
+from tailcost.results.fields import Source
 from tailcost.results.figures import ByCase, Figure
-from tailcost.results.records import Source
 from tailcost.results.subject import Subject
 
 FIGURE_COLUMNS = (

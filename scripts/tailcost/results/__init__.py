@@ -16,9 +16,9 @@ import msgspec
 from tailcost.errors import TailcostError, warn
 from tailcost.files import write_atomically
 from tailcost.results import migration
-from tailcost.results.case import COST_TEST
 from tailcost.results.cpu import Cpu
-from tailcost.results.format1 import Capture, as_graph
+from tailcost.results.fields import Record, Source
+from tailcost.results.format1 import Chain
 from tailcost.results.graph import Graph
 from tailcost.results.records import (
     FORMAT,
@@ -26,15 +26,13 @@ from tailcost.results.records import (
     End,
     Facts,
     Outcome,
-    Record,
     ReplayFacts,
-    Source,
 )
 
 MAX_SIZE = 64 << 20
 R = TypeVar("R", bound=Record)
 
-_decoder = msgspec.json.Decoder(AnyRecord)
+_decoder = msgspec.json.Decoder(AnyRecord | Chain)
 
 
 @dataclass
@@ -46,21 +44,16 @@ class Run:
     records: list[Record] = field(default_factory=list)
 
     def all(self, kind: type[R]) -> list[R]:
-        records = self.records
-        if kind is Capture:
-            chains = (graph for graph in self.all(Graph) if graph.test == COST_TEST)
-            records = [*records, *map(Capture.of, chains)]
-        return [record for record in records if isinstance(record, kind)]
+        return [record for record in self.records if isinstance(record, kind)]
 
     @cached_property
     def graphs(self) -> list[Graph]:
-        """In today's format. An older one is migrated only here, since that decodes its code."""
-        stored = [as_graph(each) for each in self.records if isinstance(each, Graph | Capture)]
+        """Use this and not all(Graph): it adds the sites that older formats lack, which is slow."""
         if self.facts.format >= 3:
-            return stored
+            return self.all(Graph)
         from tailcost.results import format2
 
-        return list(map(format2.migrate_graph, stored))
+        return [format2.migrate_graph(graph, self.facts.arch) for graph in self.all(Graph)]
 
     @property
     def name(self) -> str:
@@ -155,7 +148,7 @@ def read_file(path: Path, contents: bytes | None = None) -> list[Run]:
         if isinstance(record, Facts):
             runs.append(Run(path, record))
         else:
-            runs[-1].records.append(migration.migrate(record, runs[-1].facts.format))
+            runs[-1].records.append(migration.migrate(record))
     if unfinished:
         warn(f"{path} was cut off. Only its whole records are used.")
     for run in runs:

@@ -3,6 +3,8 @@
 
 from msgspec import Struct
 
+from tailcost.results.fields import U32
+
 COST_TEST = "tailcall_cost"
 OBJECT_TEST = "tailcall_object"
 KEYS = ("static", "dynamic")
@@ -10,27 +12,36 @@ PER_CALL, PER_CALL_4 = "per_call", "per_call_4"
 
 
 class Case(Struct, frozen=True):
-    """It leaves the jump out, so that kernels line up."""
+    """What was measured. It leaves the jump out, so that the cases of two kernels match.
 
-    test: str
-    prog_type: str
+    Samples, histograms and a graph's entries extend it. An entry leaves the first two fields to
+    its graph.
+    """
+
+    test: str = ""
+    prog_type: str = ""
     variant: str = ""  # the programs, where a test has several kinds: "stack", "20x1/chain"
     key: str = ""  # one of KEYS, where a test tries both
-    length: int | None = None  # of a run that is a point on the curve, in tail calls
+    length: U32 | None = None  # of a run that is a point on the curve, in tail calls
     metric: str = ""  # what was worked out; empty for the time of a whole run
 
     @property
+    def fields(self) -> "Case":
+        """The case alone, without what a record adds to it."""
+        return Case(self.test, self.prog_type, self.variant, self.key, self.length, self.metric)
+
+    @property
     def name(self) -> str:
-        """As case__name() in helpers/case.c spells it."""
+        """Its name in tables and CSV, such as static/len05. case__name() in C gives the same."""
         length = "" if self.length is None else f"len{self.length:02}"
         return "/".join(filter(None, (self.variant, self.key, length, self.metric)))
 
     @property
     def hop(self) -> str:
-        """What the figures of one chain have in common."""
+        """The name of its chain, such as typical/static."""
         return "/".join(filter(None, (self.variant, self.key))) or self.test
 
     @property
     def is_per_call(self) -> bool:
-        """Whether it is the share of one tail call."""
+        """Whether the figure is for one tail call, and not for a whole run."""
         return self.metric.partition("/")[0] in {PER_CALL, PER_CALL_4}

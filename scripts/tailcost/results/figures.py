@@ -11,10 +11,9 @@ import msgspec
 
 from tailcost import stats
 from tailcost.results import Run
-from tailcost.results.case import COST_TEST as COST_TEST
-from tailcost.results.case import KEYS as KEYS
 from tailcost.results.case import Case
-from tailcost.results.records import Record, ReplayFacts, Samples, Source
+from tailcost.results.fields import Record, Source
+from tailcost.results.records import ReplayFacts, Samples
 from tailcost.results.steadiness import UNSTEADY
 
 

@@ -23,7 +23,7 @@ METRICS = {
 
 
 def parse_case(test: str, prog_type: str, name: str) -> Case:
-    """Whatever the name, the case gives the same one back."""
+    """Split a name into fields. Joining them gives the same name again, whatever it was."""
     words = name.split("/")
     if not all(words):
         return Case(test, prog_type, name)
@@ -36,7 +36,7 @@ def parse_case(test: str, prog_type: str, name: str) -> Case:
     return Case(test, prog_type, "/".join(words[:split]), metric="/".join(words[split:]))
 
 
-class Capture(Record, tag="jit"):
+class Chain(Record, tag="jit"):
     """The machine code of 34 programs of one function each, where slot i holds program i."""
 
     test: str
@@ -47,14 +47,8 @@ class Capture(Record, tag="jit"):
     images: Annotated[list[Code], Meta(max_length=64)]
     thunks: Annotated[list[Code], Meta(max_length=256)]
 
-    @classmethod
-    def of(cls, graph: Graph) -> "Capture":
-        """For scripts that ask for a graph of tailcall_cost in this form."""
-        images = [Code(each.addr, each.code) for each in graph.functions if each.code]
-        jump = graph.jump or "unknown"
-        return cls(graph.test, graph.key, graph.prog_type, jump, graph.reason, images, graph.thunks)
-
     def as_graph(self) -> Graph:
+        """The same chain as format 2 would have kept it."""
         count = len(self.images)
         graph = Graph(
             test=self.test,
@@ -68,15 +62,16 @@ class Capture(Record, tag="jit"):
         )
         if count == MAX_TAIL_CALLS + 1:
             graph.entries = [
-                Entry(MAX_TAIL_CALLS - length, MAX_TAIL_CALLS, key=self.key, length=length)
+                Entry(
+                    program=MAX_TAIL_CALLS - length,
+                    result=MAX_TAIL_CALLS,
+                    key=self.key,
+                    length=length,
+                )
                 for length in range(count)
             ]
             graph.deltas = [
-                Delta(length, 0, length, key=self.key, metric=metric, headline=True)
+                Delta(a=length, b=0, divisor=length, key=self.key, metric=metric, headline=True)
                 for metric, length in ((PER_CALL, MAX_TAIL_CALLS), (PER_CALL_4, 4))
             ]
         return graph
-
-
-def as_graph(code: Graph | Capture) -> Graph:
-    return code.as_graph() if isinstance(code, Capture) else code

@@ -2,10 +2,11 @@
 """Programs that tail calls join, as a results file keeps them. helpers/graph.c writes these."""
 
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from tailcost.results import bpf
 from tailcost.results.case import COST_TEST, Case
 from tailcost.results.fields import U32, Address, Hex, Record
 
@@ -13,7 +14,7 @@ MAX_PROGRAMS = 4096
 MAX_FUNCTIONS = 256  # of one program: the kernel's BPF_MAX_SUBPROGS
 MAX_MAPS = 4096
 MAX_CASES = 256
-BPF_INSN_SIZE = 8
+MAX_SITES = 1 << 20
 
 
 class Code(Struct, frozen=True, omit_defaults=True):
@@ -38,9 +39,49 @@ class SourceLine(Struct, frozen=True, array_like=True):
     line: U32
 
 
+class CodeReference(Struct, frozen=True, omit_defaults=True):
+    """A place in a function's machine code that holds a kernel address."""
+
+    kind: Literal["map", "value", "code", "data", "blinded"]
+    offset: U32 = 0
+    size: Annotated[int, Meta(ge=0, le=64)] = 0  # of the instructions that hold it
+    addr: Address | None = None
+    map: U32 = 0  # its id, for a map or a value
+    value: U32 = 0  # the offset into that map's values
+
+    @property
+    def address(self) -> int:
+        return int(self.addr or "0", 16)
+
+
 class Function(Code, frozen=True):
     insns: Hex = ""  # BPF, little-endian; of a loaded program, as the verifier left it
     lines: tuple[SourceLine, ...] = ()
+    prologue_end: U32 = 0  # in bytes
+    references: tuple[CodeReference, ...] = ()
+
+    @property
+    def bpf_insns(self) -> list[bpf.BpfInsn]:
+        return bpf.decode(bytes.fromhex(self.insns))
+
+
+class Site(Struct, frozen=True, kw_only=True):
+    """One tail call. Its offsets are in bytes from the function's start, and 0 if not known."""
+
+    program: U32 = 0  # an index into the graph's programs
+    function: U32 = 0  # an index into that program's functions
+    insn: U32 = 0  # the BPF instruction, counted from the function's start
+    jump: str
+    start: U32 = 0  # of its first check
+    end: U32 = 0  # just past its jump
+    miss: U32 = 0  # where the function goes on if no call is made
+    target: Address | None = None  # of a direct jump, or the thunk; None for an empty slot
+    entry: U32 | None = None  # the offset that an indirect jump adds to the next program
+
+    @property
+    def destination(self) -> int | None:
+        """Where a direct jump leads, which is 0 if its slot is empty. None for any other jump."""
+        return int(self.target or "0", 16) if self.jump == "direct" else None
 
 
 class Program(Struct, frozen=True):
@@ -83,31 +124,23 @@ class ContextField(Struct, frozen=True):
     size: Annotated[int, Meta(ge=1, le=8)]
 
 
-class Figured(Struct, frozen=True, kw_only=True):
-    """The fields of a Case that tell the figures of one graph apart."""
-
-    variant: str = ""
-    key: str = ""
-    length: U32 | None = None
-    metric: str = ""
-    headline: bool = False
-
-
-class Entry(Figured, frozen=True):
+class Entry(Case, frozen=True, kw_only=True):
     """A way into the graph that the test times."""
 
     program: U32
     result: U32  # the return value that proves that a run did its work
+    headline: bool = False
     makes_no_call: bool = False
     cut: tuple[U32, U32] | None = None  # for this entry, a program and the one that replaces it
 
 
-class Delta(Figured, frozen=True):
+class Delta(Case, frozen=True, kw_only=True):
     """A figure that follows from two entries, load by load: (a - b) / divisor."""
 
     a: U32
     b: U32
     divisor: Annotated[int, Meta(ge=1, lt=1 << 32)]
+    headline: bool = False
 
 
 def _check_indices(indices: Iterable[int], count: int, complaint: str) -> None:
@@ -121,6 +154,8 @@ class Graph(Record, tag="graph", kw_only=True):
     programs: Annotated[list[Program], Meta(max_length=MAX_PROGRAMS)]
     variant: str = ""
     key: str = ""
+    arch: str = "x86_64"  # of its machine code, as uname -m has it
+    sites: Annotated[list[Site], Meta(max_length=MAX_SITES)] = []  # in the order of the code
     jump: str | None = None  # that all of its sites make; None if it has no site
     reason: str | None = None  # why the jump is unknown
     returns: str = "unknown"  # or "plain", the name of a return thunk, or "thunk" if it has none
@@ -141,6 +176,10 @@ class Graph(Record, tag="graph", kw_only=True):
             _check_indices(array.slots.values(), len(self.programs), "a slot names program")
             if max(array.slots, default=-1) >= array.max_entries:
                 raise ValueError(f"a slot lies past the end of an array of {array.max_entries}")
+        _check_indices((s.program for s in self.sites), len(self.programs), "a site names program")
+        for site in self.sites:
+            functions = self.programs[site.program].functions
+            _check_indices([site.function], len(functions), "a site names function")
         programs = (n for entry in self.entries for n in (entry.program, *(entry.cut or ())))
         _check_indices(programs, len(self.programs), "an entry names program")
         operands = (index for delta in self.deltas for index in (delta.a, delta.b))
@@ -166,7 +205,6 @@ class Graph(Record, tag="graph", kw_only=True):
     def has_code(self) -> bool:
         return bool(self.programs) and all(function.code for function in self.functions)
 
-    def case_of(self, figured: Figured) -> Case:
-        return Case(
-            self.test, self.prog_type, figured.variant, figured.key, figured.length, figured.metric
-        )
+    def case_of(self, timed: Case) -> Case:
+        """The whole case of one of its entries or deltas."""
+        return structs.replace(timed.fields, test=self.test, prog_type=self.prog_type)

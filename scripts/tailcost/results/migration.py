@@ -1,16 +1,22 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Brings the records of an older format up to today's, one format at a time.
+"""Brings the records of formats 1 and 2 up to today's.
 
-A new field whose default is right for older files needs nothing here. Graphs are migrated in
-format2.py, and only when a command asks for them.
+A new field whose default is right for older files needs nothing here. The facts about a graph's
+machine code are added by format2.py, and only when a command asks for graphs.
 """
 
+from msgspec import structs
+
+from tailcost.results import format1
 from tailcost.results.fields import Record
+from tailcost.results.records import Histogram, Samples
 
 
-def _from_format_2(record: Record) -> Record:
+def migrate(record: Record) -> Record:
+    if isinstance(record, format1.Chain):
+        return record.as_graph()
+    # Format 1 had only a case's name, and in format 2 a test could still leave the fields out.
+    if isinstance(record, Samples | Histogram) and record.name != record.case:
+        case = format1.parse_case(record.test, record.prog_type, record.case)
+        return structs.replace(record, **structs.asdict(case))
     return record
-
-
-def migrate(record: Record, version: int) -> Record:
-    return _from_format_2(record) if version <= 2 else record

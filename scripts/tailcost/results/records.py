@@ -5,18 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from tailcost.results import format1
 from tailcost.results.case import Case
 from tailcost.results.cpu import Cpu
-from tailcost.results.fields import U32
-from tailcost.results.fields import Address as Address
-from tailcost.results.fields import Count as Count
-from tailcost.results.fields import Hex as Hex
-from tailcost.results.fields import Number as Number
-from tailcost.results.fields import Record as Record
-from tailcost.results.fields import Source as Source
-from tailcost.results.format1 import Capture as Capture
-from tailcost.results.graph import Code as Code
+from tailcost.results.fields import Count, Number, Record, Source
 from tailcost.results.graph import Graph
 from tailcost.results.mitigations import Defences, Imitation
 
@@ -44,6 +35,7 @@ class Facts(Record, tag="run"):
     cpu_family: str = ""
     cpu_model: str = ""
     perfmon: bool = True
+    other_options: str = ""  # a checksum of the boot options that cmdline leaves out
     imitates: str = ""  # the machine that an emulated guest stood for; empty for the generic CPU
 
     @property
@@ -76,20 +68,7 @@ class ReplayFacts(Record, tag="replay"):
         return Cpu(self.cpu, self.cpu_family, self.cpu_model)
 
 
-class OfCase(Record, kw_only=True, omit_defaults=True):
-    """The fields of a record's Case. Where it has only a name, as in format 1, they follow."""
-
-    variant: str = ""
-    key: str = ""
-    length: U32 | None = None
-    metric: str = ""
-
-    def _case(self, test: str, prog_type: str, name: str) -> Case:
-        case = Case(test, prog_type, self.variant, self.key, self.length, self.metric)
-        return case if case.name == name else format1.parse_case(test, prog_type, name)
-
-
-class Samples(OfCase, tag="samples"):
+class Samples(Case, Record, tag="samples", frozen=True, kw_only=True, omit_defaults=True):  # type: ignore[misc]
     test: str
     case: str  # its name
     prog_type: str
@@ -102,12 +81,8 @@ class Samples(OfCase, tag="samples"):
     values: Annotated[list[Number], Meta(min_length=1)]
     caveat: str = ""  # a few words that must stand beside the figure
 
-    @property
-    def fields(self) -> Case:
-        return self._case(self.test, self.prog_type, self.case)
 
-
-class Histogram(OfCase, tag="histogram"):
+class Histogram(Case, Record, tag="histogram", frozen=True, kw_only=True, omit_defaults=True):  # type: ignore[misc]
     test: str
     case: str
     prog_type: str
@@ -119,10 +94,6 @@ class Histogram(OfCase, tag="histogram"):
     def __post_init__(self) -> None:
         if len(self.edges) != len(self.counts) + 1:
             raise ValueError("a histogram needs one more edge than it has counts")
-
-    @property
-    def fields(self) -> Case:
-        return self._case(self.test, self.prog_type, self.case)
 
 
 class Reference(Record, tag="reference"):
@@ -176,7 +147,6 @@ AnyRecord = (
     | Histogram
     | Reference
     | Graph
-    | Capture
     | Note
     | Skip
     | Behaviour

@@ -5,7 +5,8 @@ import statistics
 from collections.abc import Iterable
 
 from tailcost.results import Run
-from tailcost.results.records import Reference, Source
+from tailcost.results.fields import Source
+from tailcost.results.records import Reference
 
 UNSTEADY = 1.15  # as in helpers/steadiness.c
 SHARED = 1.3  # as REFERENCE_SHARED in helpers/reference.h

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from tailcost.results import Run
 from tailcost.results.cpu import Cpu
+from tailcost.results.fields import Source
 from tailcost.results.figures import Figure, of_curves, of_runs
 from tailcost.results.graph import Graph
-from tailcost.results.records import Capture, Facts, Samples, Source
+from tailcost.results.records import Facts, Samples
 
 
 @dataclass(eq=False)
@@ -25,11 +26,6 @@ class Subject:
     def graphs(self) -> dict[str, Graph]:
         """By name. Two runs' graphs differ only in their addresses."""
         return {graph.name: graph for run in self.runs for graph in run.graphs}
-
-    @property
-    def captures(self) -> dict[str, Capture]:
-        """The graphs of tailcall_cost by key, as format 1 had them."""
-        return {capture.key: capture for run in self.runs for capture in run.all(Capture)}
 
     @property
     def figures(self) -> list[Figure]:
@@ -51,7 +47,7 @@ class Subject:
 
 
 def boot_options(facts: Facts) -> list[str]:
-    """Less those that only say which boot this was."""
+    """The boot options, less those in older files that only say which boot this was."""
     return [w for w in facts.cmdline.split() if not w.startswith(("BOOT_IMAGE=", "tailcost."))]
 
 
@@ -69,6 +65,7 @@ def unusual_settings(facts: Facts) -> list[str]:
 def _traits(facts: Facts) -> list[list[str]]:
     """All that makes two runs of one name differ, with what says most to a reader first."""
     return [
+        [facts.arch],
         unusual_settings(facts),
         [facts.origin],
         [f"as {facts.imitates}" if facts.imitates else ""],
@@ -76,6 +73,7 @@ def _traits(facts: Facts) -> list[list[str]]:
         boot_options(facts),
         [f"{name}: {text}" for name, text in sorted(facts.mitigations.items())],
         [facts.build],
+        [f"other boot options {facts.other_options}"] if facts.other_options else [],
     ]
 
 

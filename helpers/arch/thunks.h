@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-#ifndef __TAILCOST_THUNKS_H
-#define __TAILCOST_THUNKS_H
+#ifndef __TAILCOST_ARCH_THUNKS_H
+#define __TAILCOST_ARCH_THUNKS_H
 
-#include "program.h"
+#include "code.h"
 
 #define THUNK_LEN 32 /* RETPOLINE_THUNK_SIZE */
 
@@ -18,10 +18,7 @@ struct thunk {
 const struct thunk *thunks__all(void);
 const struct thunk *thunks__find(__u64 addr);
 
-/* The bytes as boot-time patching left them. Fails under lockdown. */
-int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN]);
-
-/* The same, read once. It has no code if that fails. */
+/* Its bytes as boot-time patching left them. Under lockdown the image has no code. */
 struct jit_image thunk__image(const struct thunk *thunk);
 
-#endif /* __TAILCOST_THUNKS_H */
+#endif /* __TAILCOST_ARCH_THUNKS_H */

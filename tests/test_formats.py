@@ -1,15 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The migration from format 1."""
+"""Results files of every format, and the migrations from the older ones."""
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from support import DATA, records, rows, tailcost
+from support import DATA, SAMPLE, records, rows, tailcost
 from tailcost import results
-from tailcost.results import format1, subject
+from tailcost.jit.listing import listing
+from tailcost.results import format1, format2
 from tailcost.results.case import Case
-from tailcost.results.records import Capture, Samples
+from tailcost.results.records import Samples
 
 WORDS = st.sampled_from(["static", "dynamic", "len04", "len4", "len123", "per_call", "added", ""])
 
@@ -53,27 +54,42 @@ def test_the_migration_agrees_with_what_the_tests_write(host):
         assert format1.parse_case(samples.test, samples.prog_type, samples.case) == written
 
 
-@pytest.mark.parametrize("name", ["5.10", "6.12", "xdp"])
-def test_every_figure_is_as_the_release_showed_it(name):
-    shown = rows(tailcost("show", "--csv", f"{name}.jsonl", cwd=DATA / "format-1").stdout)
-    assert shown == rows((DATA / f"format-1/{name}.csv").read_text())
+@pytest.mark.parametrize("name", ["1/5.10", "1/6.12", "1/xdp", "2/6.12", "3/6.12"])
+def test_every_figure_is_as_its_release_showed_it(name):
+    path = DATA / f"format-{name}.jsonl"
+    shown = rows(tailcost("show", "--csv", path.name, cwd=path.parent).stdout)
+    assert shown == rows(path.with_suffix(".csv").read_text())
 
 
-def test_a_capture_is_a_graph_and_back():
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("key", ["static", "dynamic"])
+def test_one_kernel_has_the_same_code_in_every_format(version, key):
+    old, new = (
+        next(graph for graph in results.read_file(path)[0].graphs if graph.title == key)
+        for path in (DATA / f"format-{version}/6.12.jsonl", SAMPLE)
+    )
+    assert listing(old) == listing(new)
+    assert [(s.jump, s.start, s.miss) for s in old.sites] == [
+        (s.jump, s.start, s.miss) for s in new.sites
+    ]
+
+
+def test_a_chain_of_format_1_is_a_graph():
     (run,) = results.read_file(DATA / "format-1/6.12.jsonl")
-    for capture, graph in zip(run.all(Capture), run.graphs, strict=True):
-        assert Capture.of(graph) == capture
+    stored = {r["case"] for r in records(run.path, "samples", source="replay")}
+    for graph in run.graphs:
         assert graph.arrays[0].slots == {n: n for n in range(1, 34)}
-        stored = {r["case"] for r in records(run.path, "samples", source="replay")}
         assert {graph.case_of(each).name for each in (*graph.entries, *graph.deltas)} <= stored
 
 
-def test_scripts_get_captures_from_format_2(host):
-    (found,) = subject.group(results.read([host.results]))
-    assert {key: len(c.images) for key, c in found.captures.items()} == {
-        "static": 34,
-        "dynamic": 34,
-    }
+def test_the_migration_finds_what_the_suite_records(matrix, host):
+    """Two readings of the same code: the suite's own in C, and Capstone's."""
+    for graph in (g for run in results.read([matrix.results, host.results]) for g in run.graphs):
+        again = format2.migrate_graph(graph)
+        assert again.sites == graph.sites
+        for ours, theirs in zip(graph.functions, again.functions, strict=True):
+            assert ours.prologue_end == theirs.prologue_end
+            assert tuple(r for r in ours.references if r.kind != "code") == theirs.references
 
 
 def test_the_formats_are_compared_with_each_other(matrix):

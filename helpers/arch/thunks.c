@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Finds the x86 kernel's thunks for indirect jumps and for returns, and reads their code. */
 #include <fnmatch.h>
 #include <gelf.h>
 #include <test_progs.h>
@@ -60,7 +61,7 @@ const struct thunk *thunks__all(void)
 	if (done)
 		return thunks;
 	done = true;
-	file = fopen("/proc/kallsyms", "re");
+	file = arch__decoder() == &x86_decoder ? fopen("/proc/kallsyms", "re") : NULL;
 	if (!file)
 		return thunks;
 	/* Most of the file follows the text, and is slow to read under emulation. */
@@ -124,7 +125,7 @@ static int read_through_bpf(const struct thunk *thunk, __u8 code[THUNK_LEN])
 }
 
 /* A hardened kernel has no /proc/kcore, and a small one no bpf_probe_read_kernel(). */
-int thunk__read(const struct thunk *thunk, __u8 code[THUNK_LEN])
+static int read_thunk(const struct thunk *thunk, __u8 code[THUNK_LEN])
 {
 	return read_from_kcore(thunk, code) ? read_through_bpf(thunk, code) : 0;
 }
@@ -139,7 +140,7 @@ struct jit_image thunk__image(const struct thunk *thunk)
 
 	cached = &cache[thunk - thunks__all()];
 	if (!cached->tried)
-		cached->err = thunk__read(thunk, cached->code);
+		cached->err = read_thunk(thunk, cached->code);
 	cached->tried = true;
 	return (struct jit_image){ thunk->addr, THUNK_LEN, cached->err ? NULL : cached->code };
 }

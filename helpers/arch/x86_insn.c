@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Where the JIT's instructions end. Without that, the bytes of an address or a constant can pass
- * for a jump. The encodings are those of Intel's manual, volume 2, appendix A.
+ * Splits x86-64 code into instructions. A plain search for bytes would take part of an address or
+ * a constant for a jump. The encodings are those of Intel's manual, volume 2, appendix A.
  */
 #include <stdbool.h>
 #include <string.h>
 
-#include "x86.h"
+#include "x86_insn.h"
 
 #define MAX_LENGTH 15
 #define OPERAND_SIZE 0x66
+#define REX_W 8
 #define VEX3 0xc4
 #define ESCAPE 0x0f
 
@@ -81,7 +82,7 @@ static int operands_of(__u16 opcode)
 	return -1;
 }
 
-/* With the SIB byte and the displacement. */
+/* The length of a ModRM byte with its SIB byte and its displacement. */
 static __u32 modrm_length(const __u8 *modrm)
 {
 	__u8 mod = *modrm >> 6, base = *modrm & 7;
@@ -103,35 +104,45 @@ static bool is_prefix(__u8 byte)
 	return memchr(prefixes, byte, sizeof(prefixes));
 }
 
-__u32 x86__length(const __u8 *code, __u32 size)
+__u32 x86_insn__decode(const __u8 *code, __u32 size, struct x86_insn *insn)
 {
 	__u8 bytes[2 * MAX_LENGTH] = {}, *at = bytes;
 	__u32 operand_size = 4;
 	int operands;
 
+	*insn = (struct x86_insn){};
 	memcpy(bytes, code, size < MAX_LENGTH ? size : MAX_LENGTH);
 	for (; is_prefix(*at); at++)
 		if (*at == OPERAND_SIZE)
 			operand_size = 2;
-	if ((*at & 0xf0) == 0x40 && (*at++ & 8)) /* REX, and its W bit */
+	if ((*at & 0xf0) == 0x40)
+		insn->rex = *at++;
+	if (insn->rex & REX_W)
 		operand_size = 8;
 
 	if (at[0] == VEX3 && (at[1] & 0x1f) == 2) { /* the shifts of BMI2 */
+		insn->opcode = VEX3;
 		operands = MODRM;
 		at += 4;
 	} else if (at[0] == ESCAPE) {
-		operands = operands_of(ESCAPE << 8 | at[1]);
+		insn->opcode = ESCAPE << 8 | at[1];
+		operands = operands_of(insn->opcode);
 		at += 2;
 	} else {
-		operands = operands_of(*at++);
+		insn->opcode = *at++;
+		operands = operands_of(insn->opcode);
 	}
 	if (operands < 0)
 		return 0;
 
 	if ((operands & IMM_IF_TEST) && (*at & 0x30))
 		operands = MODRM;
-	if (operands & MODRM)
+	if (operands & MODRM) {
+		insn->modrm_at = at - bytes;
 		at += modrm_length(at);
+	}
+	if (operands & (IMM8 | IMM | WIDE_IMM | REL32))
+		insn->imm_at = at - bytes;
 	if (operands & IMM8)
 		at += 1;
 	else if (operands & IMM)
@@ -140,5 +151,6 @@ __u32 x86__length(const __u8 *code, __u32 size)
 		at += operand_size;
 	else if (operands & REL32)
 		at += 4;
-	return at - bytes <= size && at - bytes <= MAX_LENGTH ? at - bytes : 0;
+	insn->len = at - bytes <= size && at - bytes <= MAX_LENGTH ? at - bytes : 0;
+	return insn->len;
 }
