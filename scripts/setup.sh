@@ -16,7 +16,7 @@ guests='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio 
 experiments='libpcap-dev iperf3'
 report='graphviz'
 kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'
-checks='clang-format clang-tidy shellcheck chromium iproute2 procps openssh-client time'
+checks='clang-format clang-tidy gcc-bpf shellcheck chromium iproute2 procps openssh-client time'
 slow_checks='mmdebstrap genext2fs'
 
 case ${1-} in

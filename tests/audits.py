@@ -9,38 +9,27 @@ from support import OUTPUT, ROOT, rows, run, tailcost
 SAMPLES = ROOT / "tests/audit"
 STATIC_TEST_PROGS = ROOT / (OUTPUT or "build") / "test_progs-static"
 HEADER = (SAMPLES / "common.h").read_text()
+HOST_HEADERS = "/usr/include/" + run("gcc", "-print-multiarch").stdout.strip()
 
 
 def build(path, source, *flags, clang="clang", target="bpfel"):
-    """The source is C text, or a file."""
+    """Compile C text, or a file, to this path."""
     if isinstance(source, str):
         path.with_suffix(".c").write_text(source)
         source = path.with_suffix(".c")
-    headers = "/usr/include/" + run("gcc", "-print-multiarch").stdout.strip()
-    run(
-        clang,
-        "-g",
-        "-O2",
-        f"--target={target}",
-        "-idirafter",
-        headers,
-        *flags,
-        "-c",
-        source,
-        "-o",
-        path,
-    )
+    headers = "-idirafter", HOST_HEADERS
+    run(clang, "-g", "-O2", f"--target={target}", *headers, *flags, "-c", source, "-o", path)
     return path
 
 
-def build_hold(folder):
+def build_hold(folder, arch="x86_64"):
     libraries = run("pkg-config", "--static", "--libs", "libbpf", "libelf", "zlib").stdout.split()
     run("gcc", "-D_GNU_SOURCE", "-static", SAMPLES / "hold.c", *libraries, "-o", folder / "hold")
     return folder / "hold"
 
 
 def audit(*arguments, status=0):
-    """The first audit in the JSON output."""
+    """Return the first audit in the JSON output."""
     return json.loads(tailcost("audit", "--json", *arguments, status=status).stdout)["audits"][0]
 
 
@@ -55,13 +44,13 @@ def kinds(result):
 
 
 def snapshot(hold, path):
-    """Loads the programs on this machine. It never runs them."""
+    """Load the programs on this machine, without running them, and take a snapshot."""
     run(hold, path, STATIC_TEST_PROGS, "--snapshot", path.with_suffix(".jsonl"))
     return path.with_suffix(".jsonl")
 
 
 def tally(predicted, emitted):
-    """How many sites got each verdict and each jump, and those where the two disagree."""
+    """Count the sites by predicted and emitted jump, and list those where the two disagree."""
     jumps, claims = defaultdict(list), defaultdict(list)
     for table, found in ((jumps, emitted), (claims, predicted)):
         for row in found:

@@ -4,6 +4,7 @@
 import contextlib
 import random
 import re
+import statistics
 import struct
 
 import pytest
@@ -12,14 +13,20 @@ from elftools.elf.elffile import ELFFile
 import audit_programs
 import audits
 from audits import HEADER, audit, build, kinds, sites
-from support import ROOT, SAMPLE, tailcost
+from bench import audit as generated
+from support import ROOT, SAMPLE, records, run, tailcost
 from tailcost.audit import audits as auditing
-from tailcost.audit import objects
-from tailcost.audit.code import DamagedError
+from tailcost.audit import objects, paths
+from tailcost.audit.calls import Call, Slot
+from tailcost.audit.code import UnusableError
 from tailcost.audit.flow import spans
+from tailcost.audit.prediction import Prediction
+from tailcost.audit.unit import Unit
 from tailcost.results import bpf
+from tailcost.results.graph import Function, Graph, ProgArray, Program
 
 EXAMPLE = ROOT / "examples/merged_site.bpf.c"
+FORMS = ("--csv", "--json", "--dot")
 LEGACY = 'struct { __u32 words[7]; } jumps SEC("maps") = { { 3, 4, 4, 8, 0, 2 } };'
 
 
@@ -131,10 +138,118 @@ def test_what_a_loader_may_leave_out_is_no_error(tmp_path):
     assert {("warning", "incompatible"), ("warning", "stack")} <= found
 
 
-def test_estimates(merged, host):
-    result = audit(merged, host.results)
-    assert result["sites"][0]["estimate_ns"] == result["longest_path"]["estimate_ns"] > 0
-    assert "ns (estimate)" in tailcost("audit", merged, host.results).stdout
+def test_a_path_is_priced_at_its_own_length(host, tmp_path):
+    def times(length):
+        [found] = records(host.results, "samples", case=f"static/len{length:02}")
+        return found["values"]
+
+    for length in (4, 20):
+        result = audit(build(tmp_path / "chain.o", chain(length)), host.results)
+        added = statistics.median(a - b for a, b in zip(times(length), times(0), strict=True))
+        assert result["longest_path"]["estimate_ns"] == pytest.approx(added, rel=0.01)
+        assert result["sites"][0]["estimate_ns"] == pytest.approx(added / length, rel=0.01)
+    assert "in a chain of 20" in tailcost("audit", tmp_path / "chain.o", host.results).stdout
+
+
+def test_what_was_not_read_does_not_pass(tmp_path):
+    unoptimised = build(tmp_path / "slow.o", chain(2), "-O0")
+    assert "Build it with -O2" in tailcost("audit", unoptimised, status=2).stderr
+    result = audit(build(tmp_path / "bare.o", chain(2), "-g0"), status=1)
+    assert (result["longest_path"]["calls"], result["longest_path"]["exact"]) == (None, False)
+    assert "with -g" in result["findings"][0]["remedy"]
+    source = f'{HEADER} extern int elsewhere SEC(".maps"); HOP("tc", entry, elsewhere, 1)'
+    assert audit(build(tmp_path / "extern.o", source))["longest_path"]["calls"] is None
+
+
+def test_gcc_gives_what_clang_gives(tmp_path):
+    """Its assembler leaves a symbol's value in each relocated place, where clang leaves 0."""
+    source = f"""{HEADER} int first(void *), second(void *);
+        PROG_ARRAY(spare, 1) = {{}};
+        PROG_ARRAY(jumps, 4) = {{ .values = {{ first, second }} }};
+        PROG_ARRAY(unused, 1) = {{}};
+        __noinline int one(struct __sk_buff *skb) {{ return skb->len; }}
+        __noinline int two(struct __sk_buff *skb) {{ return skb->mark + one(skb); }}
+        SEC("tc") int entry(void *ctx) {{ bpf_tail_call(ctx, &jumps, 0); return two(ctx); }}
+        HOP("tc", first, jumps, 1) LEAF("tc", second)"""
+    clang, gcc = build(tmp_path / "clang.o", source), tmp_path / "gcc.o"
+    headers = "-I/usr/include", f"-I{audits.HOST_HEADERS}"
+    run("bpf-gcc", "-O2", "-gbtf", *headers, "-c", clang.with_suffix(".c"), "-o", gcc)
+    ours, theirs = (
+        sorted((s["program"], s["map"], s["jump"], s["targets"]) for s in sites(path))
+        for path in (clang, gcc)
+    )
+    assert ours == theirs
+    assert ours[1] == ("first", "jumps", "direct", "second")
+
+
+@pytest.mark.parametrize(
+    ("call", "kind"),
+    [
+        ("bpf_tail_call(skb, &plain, 0)", "not-prog-array"),
+        ("bpf_tail_call(skb, &jumps, 2)", "key-past-end"),
+        ("skb->mark = bpf_tail_call(skb, &jumps, 1)", "refused"),
+        ("bpf_loop(2, again, &skb, 0)", "callback"),
+    ],
+)
+def test_an_error_is_certain_only_outside_a_guard(tmp_path, call, kind):
+    source = f"""{HEADER} PROG_ARRAY(jumps, 2); const volatile int enabled;
+        struct {{ __uint(type, BPF_MAP_TYPE_HASH); __uint(max_entries, 1);
+                 __type(key, int); __type(value, int); }} plain SEC(".maps");
+        static int again(int n, void **skb) {{ bpf_tail_call(*skb, &jumps, 0); return 0; }}
+        SEC("tc") int entry(struct __sk_buff *skb)
+        {{
+            if (enabled)
+                skb->priority = bpf_get_prandom_u32();
+            if (GUARD)
+                {call};
+            return 0;
+        }}"""
+    assert ("warning", kind) in kinds(audit(build(tmp_path / "a.o", source, "-DGUARD=enabled")))
+    always = build(tmp_path / "b.o", source, "-DGUARD=skb->len")
+    assert ("error", kind) in kinds(audit(always, status=1))
+
+
+def test_fail_on_a_severity_includes_the_worse_ones(merged):
+    tailcost("audit", "--fail-on", "note", merged, status=1)
+    tailcost("audit", "--fail-on", "error", merged)
+
+
+def test_a_crowded_array_is_not_listed_for_each_site(tmp_path):
+    sizes = []
+    for count in (70, 280):
+        path = build(tmp_path / "crowd.o", generated.dispatchers(count))
+        sizes.append([len(tailcost("audit", form, path).stdout) for form in FORMS])
+    assert all(large < 4.5 * small for small, large in zip(*sizes, strict=True))
+    result = audit(path)
+    assert result["sites"][0]["targets"] == ["jumps[*]"]
+    assert (len(result["cycles"][0]), result["longest_path"]["calls"]) == (count, count)
+    assert not result["unreached"]
+
+
+def test_the_longest_path_is_the_true_one():
+    """On random graphs, against trying every path. Some arrays count as crowded."""
+
+    def longest_from(path):
+        onward = (longest_from([*path, to]) for to in edges[path[-1]] if to not in path)
+        return max(onward, default=len(path) - 1)
+
+    rng = random.Random(4)
+    for _ in range(300):
+        count = rng.randint(2, 8)
+        held = {key: key for key in range(1, count) if rng.random() < 0.7}
+        made, edges = [], [set() for _ in range(count)]
+        for program in (0, *rng.choices(range(count), k=rng.randint(0, 10))):
+            key = rng.choice([None, *range(1, count), *range(1, count)])
+            slot = Slot(1 + (key is None), key, "filled", key)
+            made.append(Call(program, 0, 0, Prediction("direct", "", (slot.array,)), (slot,)))
+            edges[program] |= set(held) if key is None else {key}
+        arrays = [ProgArray("", 9, {n: n for n in range(1, count)}, 1), ProgArray("", 9, held, 2)]
+        programs = [Program("", [Function(None, "")])] * count
+        graph = Graph(test="", prog_type="", programs=programs, arrays=arrays)
+        found = paths.find(Unit("", graph, [], {}, {}, []), made)
+        assert (found.most_calls, found.is_longest_proved) == (longest_from([0]), True)
+        assert all(edge.target in edges[edge.call.program] for edge in found.longest)
+        assert len(found.farthest) == max(found.depths.values())
 
 
 def test_names_stay_text(merged, tmp_path):
@@ -177,7 +292,7 @@ def test_damage_anywhere_is_refused_or_audited(merged):
         ]
     rng, audited = random.Random(1), 0
     for _ in range(600):
-        with contextlib.suppress(DamagedError):
+        with contextlib.suppress(UnusableError):
             auditing.of_unit(objects.read("", damage(merged.read_bytes(), *rng.choice(parts), rng)))
             audited += 1
     assert 100 < audited < 550
@@ -194,7 +309,7 @@ def test_any_code_is_analysed(tmp_path):
             at = code["sh_offset"] + 8 * rng.randrange(code["sh_size"] // 8)
             fields = rng.randrange(256), rng.randrange(256), rng.randint(-9, 3), rng.randint(-9, 70)
             struct.pack_into("<BBhi", data, at, *fields)
-        with contextlib.suppress(DamagedError):
+        with contextlib.suppress(UnusableError):
             audited += bool(auditing.of_unit(objects.read("", bytes(data))).calls)
     assert audited > 30
 

@@ -2,6 +2,7 @@
 """What tailcost audit says of a file, against what real kernels make of it. Nothing is run."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -31,7 +32,7 @@ def chain(tmp_path_factory):
 
 
 def snapshot_in_guest(hold, path, kernel):
-    """The file comes back as the guest's output."""
+    """Load an object in a guest. The snapshot comes back as the guest's output."""
     script = f"./hold {path.name} test_progs --snapshot /tmp/out && cat /tmp/out"
     text = vmtest("-k", kernel, "--copy", hold, "--copy", path, "--", "sh", "-c", script).stdout
     kept = "".join(f"{line}\n" for line in text.splitlines() if line.startswith('{"type"'))
@@ -39,8 +40,14 @@ def snapshot_in_guest(hold, path, kernel):
     return path.with_suffix(".jsonl")
 
 
+def is_refusal(finding):
+    return finding["severity"] == "error" and finding["rule"]
+
+
 def check_generated(path, snapshot):
-    counts, wrong = audits.tally(audits.sites(path), audits.sites(snapshot))
+    result = audits.audit(path, status=None)
+    assert not list(filter(is_refusal, result["findings"]))
+    counts, wrong = audits.tally(result["sites"], audits.sites(snapshot))
     print(counts)
     assert not wrong
     assert min(counts["direct", "direct"], counts["indirect", "indirect"]) > counts.total() / 6
@@ -64,6 +71,27 @@ def test_generated_programs_in_a_guest(hold, tmp_path, kernel):
     check_generated(path, snapshot_in_guest(hold, path, kernel))
 
 
+def test_returns_and_checks_that_the_verifier_sees(hold, tmp_path):
+    """A failed LD_ABS returns 0 from its function, and a bounds check is remembered."""
+    source = f"""{audits.HEADER} PROG_ARRAY(jumps, 4);
+        __u64 load_half(void *skb, __u64 offset) asm("llvm.bpf.load.half");
+        static __noinline int three(struct __sk_buff *skb)
+        {{ __u64 key = 3; skb->priority = load_half(skb, 12); barrier_var(key); return key; }}
+        static __noinline int past(void *at, void *end)
+        {{ __u64 key = 2; if (at > end) {{ key = 1; barrier_var(key); }} return key; }}
+        HOP("tc", loads, jumps, three(ctx))
+        SEC("tc") int checks(struct __sk_buff *skb)
+        {{
+            void *at = (void *)(long)skb->data + 14, *end = (void *)(long)skb->data_end;
+            if (at > end)
+                bpf_tail_call(skb, &jumps, past(at, end));
+            return 0;
+        }}"""
+    path = audits.build(tmp_path / "hidden.o", source)
+    counts, wrong = audits.tally(audits.sites(path), audits.sites(audits.snapshot(hold, path)))
+    assert (counts.total(), wrong) == (2, [])
+
+
 @pytest.mark.parametrize("cpu", ["v1", "v3"])
 def test_c_samples(hold, tmp_path, cpu):
     check_samples(hold, audits.build(tmp_path / "sites.o", SITES, f"-mcpu={cpu}"))
@@ -75,42 +103,6 @@ def test_c_samples_by_other_compilers(hold, tmp_path, pick, cpu):
     clang = offered_clangs()[pick]
     assert shutil.which(clang), f"install the package {clang}"
     check_samples(hold, audits.build(tmp_path / "sites.o", SITES, f"-mcpu={cpu}", clang=clang))
-
-
-@pytest.mark.parametrize("size", [224, 240, 248, 256])
-def test_the_stack_rule_is_the_verifiers(hold, tmp_path, size):
-    source = f"""{audits.HEADER}
-        PROG_ARRAY(jumps, 1);
-        static __noinline int below(void *ctx) {{ bpf_tail_call(ctx, &jumps, 0); return 0; }}
-        SEC("tc") int entry(void *ctx)
-        {{
-            volatile __u64 buffer[{size // 8}];
-            asm volatile("" :: "r"(buffer));
-            buffer[0] = 1;
-            return below(ctx) + buffer[0];
-        }}
-    """
-    path = audits.build(tmp_path / "stack.o", source)
-    loading = run(hold, path, "true", status=None)
-    is_refused = "call stack of previous frames" in loading.stderr
-    assert is_refused == (size > 240), loading.stderr
-    result = audits.audit(path, status=int(is_refused))
-    assert (("error", "stack") in audits.kinds(result)) == is_refused
-    assert ("warning", "subprograms") in audits.kinds(result)
-
-
-@pytest.mark.parametrize("section", ["xdp", "xdp.frags", "tc"])
-def test_incompatible_programs_are_the_kernels(hold, tmp_path, section):
-    source = f"""{audits.HEADER}
-        LEAF("{section}", leaf)
-        PROG_ARRAY(jumps, 1) = {{ .values = {{ leaf }} }};
-        HOP("xdp", entry, jumps, 0)
-    """
-    path = audits.build(tmp_path / "mixed.o", source)
-    is_refused = run(hold, path, "true", status=None).returncode != 0
-    assert is_refused == (section != "xdp")
-    result = audits.audit(path, status=int(is_refused))
-    assert audits.kinds(result) == ({("error", "incompatible")} if is_refused else set())
 
 
 @pytest.mark.parametrize("selector", ['"$@"', "a_name_of_over_15_characters", ""])
@@ -152,6 +144,22 @@ def test_pins_and_interfaces(tmp_path):
     assert "Interfaces: lo far near" in said
     assert "holds no pinned program" in said
     assert "not in a BPF file system" in said
+
+
+def test_an_array_that_its_loader_left_behind(tmp_path):
+    """The kernel empties it a moment after its last descriptor goes."""
+    source = f"""{audits.HEADER} LEAF("xdp", leaf)
+        PROG_ARRAY(jumps, 2) = {{ .values = {{ leaf, leaf }} }};
+        HOP("xdp", spread, jumps, ((struct xdp_md *)ctx)->ingress_ifindex)"""
+    path, pins = audits.build(tmp_path / "left.o", source), tmp_path / "pins"
+    script = f"""mkdir {pins}; mount -t bpf none {pins}
+        PATH=$PATH:/usr/sbin bpftool prog loadall {path} {pins}
+        for try in $(seq 20); do
+            ./tailcost audit --fail-on empty-slot --loaded {pins}/spread || exit
+        done"""
+    text = run("unshare", "--mount", "sh", "-c", script, status=1).stdout
+    assert re.search(r"in spread \(id \d+\): jumps is empty.*\n.*last descriptor or pin", text)
+    assert "xdp, attach type xdp: spread" in text
 
 
 def test_a_snapshot_gets_the_prices_of_its_jumps(hold, chain, host):

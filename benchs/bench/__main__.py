@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, mutants, objects, speed
+from bench import accuracy, audit, mutants, objects, speed
 from tailcost.errors import TailcostError
 
 BENCHMARKS = {
@@ -20,6 +20,7 @@ BENCHMARKS = {
             accuracy.verdicts,
             objects.stages,
         ),
+        audit.audit,
         mutants.mutants,
     )
 }

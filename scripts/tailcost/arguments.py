@@ -4,9 +4,11 @@
 import argparse
 import math
 import re
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+from tailcost.audit.kernels import ARCHITECTURES, Release, release
 from tailcost.audit.kinds import FindingKind, Severity
 from tailcost.project import VERSION
 
@@ -54,8 +56,7 @@ examples:
   tailcost audit --dot prog.bpf.o | dot -Tsvg > graph.svg
   sudo tailcost audit --loaded
 
-kinds: {", ".join(list(FindingKind)[:6])},
-{", ".join(list(FindingKind)[6:])}; or any warning.
+{textwrap.fill(f"kinds: {', '.join(FindingKind)}; or any warning or note.", 80)}
 
 exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.""",
     "report": """\
@@ -114,6 +115,8 @@ class AuditOptions(Options):
     inputs: list[str]
     loaded: bool
     fail_on: list[str]
+    kernel: Release | None
+    arch: str | None
     csv: bool
     json: bool
     dot: bool
@@ -175,12 +178,29 @@ def kinds(text: str) -> list[str]:
     return names
 
 
+def kernel(text: str) -> Release:
+    try:
+        return release(text.strip())
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"takes a version such as 6.12, not {text!r}") from None
+
+
+def architecture(text: str) -> str:
+    """Take the names that uname, Debian and Go have for an architecture."""
+    name = text.strip().lower().replace("-", "_")
+    return {"amd64": "x86_64", "aarch64": "arm64"}.get(name, name)
+
+
 def _add_audit_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("inputs", nargs="*", metavar="FILE", help="a BPF object, or results")
-    add("--loaded", action="store_true", help="audit this kernel's programs: by name, id or pin")
+    add(
+        "--loaded", action="store_true", help="audit loaded programs: by name, id, pin or interface"
+    )
     text = "exit with 1 on these findings too"
     add("--fail-on", type=kinds, action="extend", default=[], metavar="KIND,...", help=text)
+    add("--kernel", type=kernel, metavar="VERSION", help="judge by the rules of this kernel only")
+    add("--arch", type=architecture, choices=ARCHITECTURES, help="judge for this architecture only")
     add = command.add_mutually_exclusive_group().add_argument
     add("--csv", action="store_true", help="print the sites as CSV")
     add("--json", action="store_true", help="print everything as JSON")

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcost audit."""
 
+import gc
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,8 @@ from tailcost import output, results
 from tailcost.arguments import AuditOptions
 from tailcost.audit import audits, export, loaded, text
 from tailcost.audit.audits import Audit, Inputs
+from tailcost.audit.findings import Finding
+from tailcost.audit.kernels import Target
 from tailcost.audit.kinds import Severity
 from tailcost.errors import EXIT_UNUSABLE, TailcostError, warn
 from tailcost.results import subject
@@ -21,7 +24,7 @@ def _is_results(word: str) -> bool:
 
 
 def _gather(options: AuditOptions) -> Inputs:
-    inputs, selectors = Inputs(), []
+    inputs, selectors = Inputs(Target(options.kernel, options.arch)), []
     for word in options.inputs:
         if options.loaded and not _is_results(word) and not word.endswith(".o"):
             selectors.append(word)
@@ -61,7 +64,14 @@ def _print(found: Sequence[Audit], options: AuditOptions) -> None:
             text.print_audit(audit)
 
 
+def _fails(finding: Finding, fail_on: Sequence[str]) -> bool:
+    """Whether --fail-on names the finding's kind, its severity or a milder one."""
+    named = [Severity.ERROR, *(each for each in Severity if each in fail_on)]
+    return finding.kind in fail_on or finding.severity.rank <= named[-1].rank
+
+
 def run(options: AuditOptions) -> int:
+    gc.disable()  # the analysis makes no cycles, and looking for them took a quarter of its time
     inputs = _gather(options)
     subjects = subject.group(inputs.runs)
     found = [audit.priced(subjects) for audit in inputs.audits]
@@ -69,7 +79,7 @@ def run(options: AuditOptions) -> int:
         _print(found, options)
     has_figures = any(each.figures for each in subjects)
     if found and has_figures and not found[0].prices:
-        warn("no estimates: these results hold no time of tailcall_cost's per_call.")
+        warn("no estimates: these results hold no times of tailcall_cost's chains.")
     for problem in inputs.problems:
         warn(problem)
 
@@ -77,7 +87,7 @@ def run(options: AuditOptions) -> int:
         (audit, finding)
         for audit in found
         for finding in audit.findings
-        if {finding.kind, finding.severity} & {Severity.ERROR, *options.fail_on}
+        if _fails(finding, options.fail_on)
     ]
     if options.csv or options.dot:  # which do not show findings
         for audit, finding in failing:

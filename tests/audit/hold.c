@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* hold FILE.o COMMAND...: loads the object, and runs the command with its programs' ids added. */
+/*
+ * hold FILE.o COMMAND...: loads the object, and runs the command with its programs' ids added.
+ * A freplace program is loaded for the program whose id is in the variable TARGET.
+ */
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,6 +18,11 @@
 int main(int argc, char **argv)
 {
 	const struct rlimit files = { MAX_WORDS / 2, MAX_WORDS / 2 };
+	/* With a log of its own, libbpf takes any ENOSPC to mean that the log is too small. */
+	static char log[1 << 24];
+	LIBBPF_OPTS(bpf_object_open_opts, opts, .kernel_log_buf = log,
+		    .kernel_log_size = sizeof(log) - 1);
+	const char *target = getenv("TARGET");
 	static char *words[MAX_WORDS];
 	struct bpf_program *prog;
 	struct bpf_object *obj;
@@ -23,9 +31,15 @@ int main(int argc, char **argv)
 	if (argc < 3)
 		errx(125, "usage: hold FILE.o COMMAND...");
 	setrlimit(RLIMIT_NOFILE, &files);
-	obj = bpf_object__open(argv[1]);
-	if (!obj || bpf_object__load(obj))
-		errx(125, "cannot load %s", argv[1]);
+	obj = bpf_object__open_file(argv[1], &opts);
+	if (!obj)
+		errx(125, "cannot open %s", argv[1]);
+	bpf_object__for_each_program(prog, obj)
+		if (target && bpf_program__type(prog) == BPF_PROG_TYPE_EXT)
+			bpf_program__set_attach_target(prog, bpf_prog_get_fd_by_id(atoi(target)),
+						       "target");
+	if (bpf_object__load(obj))
+		errx(125, "cannot load %s:\n%s", argv[1], log);
 
 	for (n = 0; n < argc - 2; n++)
 		words[n] = argv[n + 2];

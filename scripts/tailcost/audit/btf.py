@@ -13,10 +13,11 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
+from pathlib import Path
 
 import msgspec
 
-from tailcost.audit.code import DamagedError, MapShape
+from tailcost.audit.code import MapShape, Signature, UnusableError
 from tailcost.audit.elf import string_at
 from tailcost.errors import TailcostError
 from tailcost.results import bpf
@@ -41,6 +42,8 @@ class _Type(msgspec.Struct):
     size: int = 0
     nr_elems: int = 0
     linkage: str = ""
+    ret_type_id: int = 0
+    vlen: int = 0
     members: list[_Member] = msgspec.field(default_factory=list)
 
 
@@ -67,19 +70,16 @@ def _dump(raw: bytes) -> list[_Type]:
         # bpftool leaves most control characters in names as they are, which JSON does not allow.
         return msgspec.json.decode(re.sub(r"[\0-\x1f]", " ", text), type=_Dump).types
     except msgspec.DecodeError as error:
-        raise DamagedError(f"its BTF is damaged, or too new for {bpftool}") from error
+        raise UnusableError(f"its BTF is damaged, or too new for {bpftool}") from error
 
 
 class Types:
-    """With no BTF, it knows of nothing."""
+    """The types of one BTF. Without any BTF, every question gets an empty answer."""
 
     def __init__(self, raw: bytes) -> None:
         self._by_id = {each.id: each for each in (_dump(raw) if raw else [])}
         everything = self._by_id.values()
-        self._variables = {each.name: each for each in everything if each.kind == "VAR"}
-        self.global_functions = {
-            each.name for each in everything if each.kind == "FUNC" and each.linkage == "global"
-        }
+        self._by_name = {(each.kind, each.name): each for each in everything}
         self.function_tags = [
             (self._type(each.type_id).name, each.name)
             for each in everything
@@ -94,7 +94,7 @@ class Types:
             if (found := self._type(type_id)).kind not in _TRANSPARENT:
                 return found
             type_id = found.type_id
-        raise DamagedError("its BTF has a loop")
+        raise UnusableError("its BTF has a loop")
 
     def _size(self, type_id: int) -> int:
         count = 1
@@ -102,11 +102,27 @@ class Types:
             if (found := self._bare(type_id)).kind != "ARRAY":
                 return count * (8 if found.kind == "PTR" else found.size)
             count, type_id = count * found.nr_elems, found.type_id
-        raise DamagedError("its BTF has a loop")
+        raise UnusableError("its BTF has a loop")
+
+    def signature(self, name: str) -> Signature:
+        if not (function := self._by_name.get(("FUNC", name))):
+            return Signature(name)
+        prototype = self._type(function.type_id)
+        result = self._bare(prototype.ret_type_id)
+        returns_integer = result.kind in ("INT", "ENUM", "ENUM64") and result.size <= 8
+        is_global = function.linkage == "global"
+        return Signature(name, is_global, returns_integer, min(prototype.vlen, 5))
+
+    def prototype(self, name: str) -> int | None:
+        """Return the id of the prototype of a function, or of a typedef of a pointer to one."""
+        if function := self._by_name.get(("FUNC", name)):
+            return function.type_id
+        typedef = self._by_name.get(("TYPEDEF", name))
+        return self._bare(typedef.id).type_id if typedef else None
 
     def map_definition(self, name: str) -> tuple[MapShape, int | None]:
-        """With the offset of .values in the definition."""
-        variable = self._variables.get(name, _Type())
+        """Return a map's shape, and the offset of .values in its definition if it has that."""
+        variable = self._by_name.get(("VAR", name), _Type())
         members = {each.name: each for each in self._bare(variable.type_id).members[:64]}
 
         def pointee(field: str) -> int:
@@ -125,12 +141,22 @@ class Types:
         return shape, members["values"].bits_offset // 8 if "values" in members else None
 
 
+@cache
+def of_running_kernel() -> Types:
+    """Return the types of this machine's kernel, or none if it does not tell."""
+    try:
+        return Types(Path("/sys/kernel/btf/vmlinux").read_bytes())
+    except (OSError, UnusableError):
+        return Types(b"")
+
+
 class Extension:
-    """.BTF.ext, by the name of a section. Instructions count from the section's start."""
+    """The tables of .BTF.ext, by the name of a section. Instructions count from its start."""
 
     def __init__(self, btf: bytes, ext: bytes, order: str) -> None:
         self.lines: dict[str, list[SourceLine]] = defaultdict(list)
         self.relocated: dict[str, set[int]] = defaultdict(set)  # by CO-RE
+        self.describes_functions = False
         self._ext, self._order = ext, order
         if not btf or not ext:
             return
@@ -138,6 +164,7 @@ class Extension:
             header_size, _, _, start, size = struct.unpack_from(f"{order}5I", btf, 4)
             strings = btf[header_size + start :][:size]
             self._string = cache(lambda offset: string_at(strings, offset))
+            self.describes_functions = any(self._records(0, 2))
             for section, (offset, file, _, place) in self._records(1, 4):
                 if line := place >> 10:  # 0 is for code that the compiler made of several lines
                     found = SourceLine(offset // bpf.SIZE, self._string(file), line)
@@ -145,7 +172,7 @@ class Extension:
             for section, (offset,) in self._records(2, 1):
                 self.relocated[section].add(offset // bpf.SIZE)
         except struct.error as error:
-            raise DamagedError("its .BTF.ext is damaged") from error
+            raise UnusableError("its .BTF.ext is damaged") from error
         for lines in self.lines.values():
             lines.sort(key=lambda line: line.insn)
 
@@ -153,7 +180,7 @@ class Extension:
         return struct.unpack_from(f"{self._order}{count}I", self._ext, offset)
 
     def _records(self, table: int, words: int) -> Iterator[tuple[str, tuple[int, ...]]]:
-        """The header lists the tables of functions, of lines and, if it is long, of CO-RE."""
+        """Yield a table's records. Table 0 is of functions, 1 of lines, and 2 of CO-RE."""
         [header_size] = self._words(4, 1)
         entry = 8 + 8 * table
         start, length = self._words(entry, 2) if entry + 8 <= header_size else (0, 0)
@@ -162,7 +189,7 @@ class Extension:
         at, end = header_size + start + 4, header_size + start + length
         [record_size] = self._words(at - 4, 1)
         if record_size < 4 * words:
-            raise DamagedError("its .BTF.ext is damaged")
+            raise UnusableError("its .BTF.ext is damaged")
         while at < end:
             name, count = self._words(at, 2)
             first, at = at + 8, at + 8 + count * record_size

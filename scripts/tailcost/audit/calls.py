@@ -1,104 +1,114 @@
 # SPDX-License-Identifier: GPL-2.0
 """Each site, once for each program that reaches it, with the slots that it may select."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Container, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from tailcost.audit import frames, loaded
+from tailcost.audit import loaded
 from tailcost.audit.analysis import Analyzer
-from tailcost.audit.code import DamagedError
+from tailcost.audit.code import UnusableError
+from tailcost.audit.kernels import Target
+from tailcost.audit.prediction import DEPENDS, DIRECT, INDIRECT, Cause, Prediction
 from tailcost.audit.unit import Filling, Unit
-from tailcost.audit.verdict import Verdict
-from tailcost.results.graph import SourceLine
+from tailcost.results.graph import Site
 
 MAX_CALLS = 50_000
 MAX_SLOTS = 2_000_000  # summed over all calls
+# An array is crowded if it holds more programs than this, and more sites with unknown keys use
+# it. Listing each program for each site would take quadratic time and space.
+CROWD = 64
 FILLED, EMPTY, UNKNOWN, PAST_THE_END = "filled", "empty", "unknown", "past-the-end"
-
-
-@dataclass(frozen=True)
-class Site:
-    """One tail call, as the audit names it."""
-
-    program: str
-    function: str
-    offset: int  # in BPF instructions, from the function's start
-    jump: str
-    map: str = ""
-    keys: tuple[int, ...] = ()  # empty if they are not known
-    why: str = ""
 
 
 class Slot(NamedTuple):
     array: int
-    key: int | None  # None for any that is not listed
+    key: int | None  # None for any key
     state: str
     program: int | None = None
+
+    @property
+    def is_whole_array(self) -> bool:
+        """Whether it stands for all programs of a crowded array."""
+        return self.state == FILLED and self.key is None
 
 
 @dataclass(frozen=True)
 class Call:
-    site: Site
     program: int
-    function: int
-    line: SourceLine | None
-    verdict: Verdict
-    slots: tuple[Slot, ...]
+    function: int  # its number in the program
+    offset: int  # in instructions, from the function's start
+    prediction: Prediction
+    slots: tuple[Slot, ...] = ()
+
+    @property
+    def jump(self) -> str:
+        return self.prediction.jump
 
     @property
     def targets(self) -> list[int]:
+        """The programs that it may reach, less those of crowded arrays."""
         return list(dict.fromkeys(slot.program for slot in self.slots if slot.program is not None))
+
+    def target_names(self, unit: Unit) -> list[str]:
+        """Name the targets. MAP[*] stands for all programs of a crowded array."""
+        arrays = (f"{unit.map_name(slot.array)}[*]" for slot in self.slots if slot.is_whole_array)
+        return [*map(unit.program_name, self.targets), *arrays]
 
     @property
     def is_open(self) -> bool:
         """Whether it may lead to a program that the input does not name."""
-        unknown_map = not self.verdict.maps and not self.verdict.is_dead
+        unknown_map = not self.prediction.maps and not self.prediction.is_dead
         return unknown_map or any(slot.state == UNKNOWN for slot in self.slots)
 
     @property
     def is_indirect(self) -> bool:
-        return self.site.jump not in ("direct", "depends", "unknown", "interpreted")
+        return self.jump not in (DIRECT, DEPENDS, "unknown", "interpreted")
 
 
-def _slots(unit: Unit, found: Verdict, destination: int | None) -> Iterator[Slot]:
-    for array in (unit.arrays[each] for each in found.maps if each in unit.arrays):
-        size, filling = unit.maps[array.id].max_entries, unit.fillings[array.id]
-        if not found.keys and destination == 0:
-            yield Slot(array.id, None, EMPTY)
+def _slots(unit: Unit, found: Prediction, crowded: Container[int]) -> Iterator[Slot]:
+    for map_id in found.maps:
+        if not (array := unit.arrays.get(map_id)):
+            if map_id not in unit.maps or not unit.maps[map_id].type:  # it may be a prog array
+                yield Slot(map_id, None, UNKNOWN)
             continue
-        for key in found.keys or array.slots:
-            if key in array.slots:
-                yield Slot(array.id, key, FILLED, array.slots[key])
-            elif size and key >= size:
-                yield Slot(array.id, key, PAST_THE_END)
-            else:
-                yield Slot(array.id, key, UNKNOWN if filling is Filling.UNKNOWN else EMPTY)
-        if not found.keys and not array.slots:
-            yield Slot(array.id, None, UNKNOWN if filling is Filling.UNKNOWN else EMPTY)
+        size = unit.maps[map_id].max_entries
+        vacant = UNKNOWN if unit.fillings[map_id] is Filling.UNKNOWN else EMPTY
+        if found.keys:
+            for key in found.keys:
+                if key in array.slots:
+                    yield Slot(map_id, key, FILLED, array.slots[key])
+                else:
+                    yield Slot(map_id, key, PAST_THE_END if size and key >= size else vacant)
+        elif not array.slots or found.is_unfilled:
+            yield Slot(map_id, None, vacant)
+        elif map_id in crowded:
+            yield Slot(map_id, None, FILLED)
+        else:
+            yield from (Slot(map_id, key, FILLED, held) for key, held in array.slots.items())
 
 
-def find(unit: Unit) -> tuple[list[Call], dict[int, list[frames.Stack]]]:
-    """Also gives each program's frames below the subprograms that make tail calls."""
+def _of_program(unit: Unit, program: int, analyzer: Analyzer, target: Target) -> Iterator[Call]:
+    for (function, offset), predicted in analyzer.predict(program).items():
+        found = predicted
+        if unit.is_loaded:
+            site = unit.emitted.get((program, function, offset), Site(jump="unknown"))
+            found = loaded.reconcile(unit, predicted, site)
+        elif (why := target.why_never_direct) and not predicted.is_dead:
+            found = replace(predicted, jump=INDIRECT, why=why, cause=Cause.NONE)
+        yield Call(program, function, offset, found)
+
+
+def find(unit: Unit, analyzer: Analyzer, target: Target) -> list[Call]:
     if sum(len(body.tail_calls) for bodies in unit.bodies for body in bodies) > MAX_CALLS:
-        raise DamagedError(f"it has more than {MAX_CALLS:,} tail calls, the limit")
-    analyzer = Analyzer(unit)
-    calls, stacks, slot_count = [], {}, 0
-    for index, program in enumerate(unit.graph.programs):
-        analysis = analyzer.analyze(index)
-        stacks[index] = analysis.stacks
-        emitted = (site for site in unit.graph.sites if site.program == index)
-        for (function, offset), predicted in analysis.verdicts.items():
-            body, found, destination = unit.bodies[index][function], predicted, None
-            if jump := next(emitted, None):
-                found, destination = loaded.reconcile(unit, predicted, jump), jump.destination
-            names = " ".join(unit.map_name(each) for each in found.maps)
-            name = body.name or f"function {function}"
-            site = Site(program.name, name, offset, found.jump, names, found.keys, found.why)
-            slots = tuple(_slots(unit, found, destination))
-            if (slot_count := slot_count + len(slots)) > MAX_SLOTS:
-                raise DamagedError(
-                    f"its tail calls have more than {MAX_SLOTS:,} targets, the limit"
-                )
-            calls.append(Call(site, index, function, body.line(offset), found, slots))
-    return calls, stacks
+        raise UnusableError(f"it has more than {MAX_CALLS:,} tail calls, the limit")
+    calls = [c for n in range(len(unit.bodies)) for c in _of_program(unit, n, analyzer, target)]
+    any_key = Counter(n for c in calls if not c.prediction.keys for n in c.prediction.maps)
+    crowded = {n for n, array in unit.arrays.items() if min(any_key[n], len(array.slots)) > CROWD}
+    slot_count = 0
+    for number, call in enumerate(calls):
+        calls[number] = replace(call, slots=tuple(_slots(unit, call.prediction, crowded)))
+        if (slot_count := slot_count + len(calls[number].slots)) > MAX_SLOTS:
+            raise UnusableError(f"its tail calls have more than {MAX_SLOTS:,} targets, the limit")
+    return calls

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from tailcost.audit.flow.values import Value
+from tailcost.audit.flow.values import Maps, Value
 from tailcost.results import bpf
-from tailcost.results.graph import Function, SourceLine
+from tailcost.results.graph import MAX_FUNCTIONS, Function, SourceLine
 
 
-class DamagedError(Exception):
+class UnusableError(Exception):
     """The input cannot be audited. The message says why, and leaves the file's name out."""
 
 
 class MapShape(NamedTuple):
-    """Any map that code refers to. A size that is not known is 0."""
+    """The definition of any map that code refers to. A size that is not known is 0."""
 
     name: str
     type: int = 0
@@ -28,20 +28,33 @@ class MapShape(NamedTuple):
 
 
 MAP_TYPE_ARRAY, MAP_TYPE_PROG_ARRAY, MAP_TYPE_PERCPU_ARRAY = 2, 3, 6
+CGROUP_STORAGE_TYPES = (19, 21)  # the shared one, and the per-CPU one
 F_RDONLY_PROG = 1 << 7
+
+
+class Signature(NamedTuple):
+    """What BTF says of a function. The defaults are for one that it does not describe."""
+
+    name: str = ""
+    is_global: bool = False  # the verifier checks it once, for any arguments
+    returns_integer: bool = True
+    argument_count: int = 0
 
 
 @dataclass(eq=False)
 class Body:
-    """Programs that call one function share its body. Instructions go by their index."""
+    """The code of one function, which all programs that call it share.
+
+    An instruction is named by its index, from the function's start.
+    """
 
     function: Function
-    is_global: bool = False  # the verifier checks it once, for any arguments
+    signature: Signature = field(default_factory=Signature)
     is_rewritten: bool = False  # by the verifier, so that a helper's number means nothing
     big_endian: bool = False
     operands: dict[int, Value] = field(default_factory=dict)  # that a relocation puts in
     callees: dict[int, "Body"] = field(default_factory=dict, repr=False)  # also callbacks
-    kfuncs: dict[int, str] = field(default_factory=dict)
+    kfuncs: dict[int, Signature] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -62,16 +75,40 @@ class Body:
         return bpf.decode(self.code[index * bpf.SIZE : (index + 1) * bpf.SIZE])[0]
 
     def find(self, opcode: int) -> Iterator[tuple[int, bpf.BpfInsn]]:
-        """Without decoding the rest, which most functions never need."""
+        """Yield the instructions with this opcode. Most functions never need the rest decoded."""
         opcodes, index = self.code[:: bpf.SIZE], -1
         while (index := opcodes.find(opcode, index + 1)) >= 0:
             yield index, self.insn(index)
 
     @cached_property
+    def helper_calls(self) -> dict[int, list[int]]:
+        """The instructions that call each helper."""
+        found: dict[int, list[int]] = {}
+        for index, insn in self.find(bpf.JMP | bpf.CALL):
+            if not insn.src:
+                found.setdefault(insn.imm, []).append(index)
+        return found
+
+    @property
     def tail_calls(self) -> list[int]:
-        return [index for index, insn in self.find(bpf.JMP | bpf.CALL) if insn.is_tail_call]
+        return self.helper_calls.get(bpf.FUNC_TAIL_CALL, [])
+
+    def with_callees(self) -> "list[Body]":
+        """Return this function, and then all that it calls or passes on, directly or not."""
+        found = [self]
+        for body in found:
+            found += set(body.callees.values()).difference(found)
+            if len(found) > MAX_FUNCTIONS:
+                limit = f"the kernel's {MAX_FUNCTIONS} functions"
+                raise UnusableError(f"{self.name} has more than {limit}")
+        return found
+
+    @cached_property
+    def used_maps(self) -> set[int]:
+        return {n for each in self.operands.values() if isinstance(each, Maps) for n in each.ids}
 
     def line(self, index: int) -> SourceLine | None:
+        """Return the source line that BTF gives an instruction."""
         lines = self.function.lines
         after = bisect.bisect_right(lines, index, key=lambda line: line.insn)
-        return lines[after - 1] if after else None
+        return lines[after - 1] if after and lines[after - 1].line else None

@@ -2,6 +2,7 @@
 """Audits as CSV, JSON and DOT. docs/audit.md describes the fields, which are stable."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,21 +10,27 @@ from tailcost import output
 from tailcost.audit import calls, paths
 from tailcost.audit.audits import Audit
 from tailcost.audit.calls import Call, Slot
-from tailcost.audit.findings import Finding, abridged
+from tailcost.audit.findings import Finding, Place, abridged, place_of
 from tailcost.audit.unit import Unit
 from tailcost.errors import printable
-from tailcost.results.graph import SourceLine
 
 JSON_FORMAT = 1
 COLUMNS = (
     *("object", "program", "function", "line", "map", "keys", "jump", "why", "targets"),
-    *("file", "offset", "slots", "remedy", "estimate_ns"),
+    *("file", "offset", "slots", "remedy", "estimate_ns", "id"),
 )
 
 
-def _source(line: SourceLine | None) -> dict[str, Any]:
-    known = line if line and line.line else None
-    return {"file": known and known.file, "line": known and known.line}
+def _place(audit: Audit, place: Place) -> dict[str, Any]:
+    unit, line = audit.unit, audit.line(place)
+    return {
+        "program": unit.program_name(place.program),
+        "id": unit.graph.programs[place.program].id or None,
+        "function": unit.function_name(place.program, place.function),
+        "offset": place.offset,
+        "file": line and line.file,
+        "line": line and line.line,
+    }
 
 
 def _slot(unit: Unit, slot: Slot) -> dict[str, Any]:
@@ -37,18 +44,15 @@ def _slot(unit: Unit, slot: Slot) -> dict[str, Any]:
 
 
 def _site(audit: Audit, call: Call) -> dict[str, Any]:
-    site, unit = call.site, audit.unit
+    found, unit = call.prediction, audit.unit
     return {
-        "program": site.program,
-        "function": site.function,
-        "offset": site.offset,
-        **_source(call.line),
-        "map": site.map,
-        "keys": list(site.keys),
-        "jump": site.jump,
-        "why": site.why,
-        "remedy": call.verdict.cause.value,
-        "targets": list(map(unit.program_name, call.targets)),
+        **_place(audit, place_of(call)),
+        "map": unit.map_names(found.maps),
+        "keys": list(found.keys),
+        "jump": found.jump,
+        "why": found.why,
+        "remedy": found.cause.value,
+        "targets": call.target_names(unit),
         "slots": [_slot(unit, slot) for slot in call.slots],
         "estimate_ns": audit.estimate(call),
     }
@@ -66,15 +70,12 @@ def print_csv(audits: Sequence[Audit]) -> None:
     output.write_csv(_row(audit, call) for audit in audits for call in audit.calls)
 
 
-def _finding(finding: Finding) -> dict[str, Any]:
-    place = finding.place
+def _finding(audit: Audit, finding: Finding) -> dict[str, Any]:
     return {
         "severity": finding.severity,
         "kind": finding.kind,
-        "program": place.program,
-        "function": place.function,
-        "offset": place.offset,
-        **_source(place.line),
+        "rule": finding.rule,
+        **_place(audit, finding.place),
         "text": finding.text,
         "remedy": finding.remedy,
     }
@@ -90,8 +91,14 @@ def _audit(audit: Audit) -> dict[str, Any]:
         "object": unit.name,
         "kernel": audit.kernel,
         "programs": [
-            {"name": program.name, "type": program.prog_type or None, "id": program.id or None}
-            for program in unit.graph.programs
+            {
+                "name": program.name,
+                "type": program.prog_type or None,
+                "id": program.id or None,
+                "attach_type": traits.attach_type,
+                "hook": traits.hook or None,
+            }
+            for program, traits in zip(unit.graph.programs, unit.traits, strict=True)
         ],
         "arrays": [
             {
@@ -105,14 +112,15 @@ def _audit(audit: Audit) -> dict[str, Any]:
         "sites": [_site(audit, call) for call in audit.calls],
         "entries": named(shape.entries),
         "longest_path": {
-            "calls": len(shape.longest),
-            "exact": not shape.is_open and not shape.cycles,
+            "calls": shape.most_calls,
+            "exact": shape.is_exact,
+            "search_finished": shape.is_longest_proved,
             "programs": named(paths.programs_on(shape.longest)),
-            "estimate_ns": audit.estimate(*(hop.call for hop in shape.longest)),
+            "estimate_ns": audit.longest_estimate,
         },
         "cycles": list(map(named, shape.cycles)),
         "unreached": named(shape.unreached),
-        "findings": list(map(_finding, audit.findings)),
+        "findings": [_finding(audit, each) for each in audit.findings],
         "estimate_basis": audit.prices and audit.prices.basis,
     }
 
@@ -122,7 +130,7 @@ def print_json(audits: Sequence[Audit]) -> None:
 
 
 def _quoted(text: str) -> str:
-    """Graphviz reads escapes and entities in a label."""
+    """Quote a label, in which Graphviz would read escapes and entities."""
     escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
     return f'"{escaped}"'
 
@@ -136,19 +144,19 @@ def _cluster(audit: Audit, prefix: str) -> Iterator[str]:
         style = "dotted" if program in audit.paths.unreached else style
         yield f"{prefix}p{program} [label={_quoted(unit.program_name(program))}, style={style}]"
 
-    edges: dict[tuple[str, str, str], dict[int | None, None]] = {}
-    ends: dict[tuple[int, str], str] = {}
+    edges: dict[tuple[str, str, str], dict[int | None, None]] = defaultdict(dict)
+    ends: dict[tuple[int, str], str] = {}  # the nodes that are no programs
     for call in audit.calls:
         for slot in call.slots or ([Slot(0, None, calls.UNKNOWN)] if call.is_open else []):
             head = f"{prefix}p{slot.program}"
             if slot.program is None:
                 head = ends.setdefault((slot.array, slot.state), f"{prefix}s{len(ends)}")
-            edges.setdefault((f"{prefix}p{call.program}", head, call.site.jump), {})[slot.key] = (
-                None
-            )
+            edges[f"{prefix}p{call.program}", head, call.jump][slot.key] = None
     for (array, state), node in ends.items():
         label = f"{unit.map_name(array)}: {state}" if array else state
         yield f"{node} [label={_quoted(label)}, shape=plaintext]"
+        for key, program in unit.arrays[array].slots.items() if state == calls.FILLED else ():
+            yield f"{node} -> {prefix}p{program} [label={key}]"
     for (tail, head, jump), keys in edges.items():
         label = abridged(("?" if key is None else key for key in keys), " ")
         if jump == "direct":

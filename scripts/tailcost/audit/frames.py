@@ -1,49 +1,30 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The frames below a subprogram that makes a tail call: check_max_stack_depth_subprog()."""
+"""Adds up stack frames along chains of calls, as check_max_stack_depth_subprog() does."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from tailcost.audit import digraph
 from tailcost.audit.code import Body
-from tailcost.audit.flow.walk import Walk
+from tailcost.audit.flow.walk import Coverage
 from tailcost.results import bpf
 
-LIMIT = 256
-_SPILL, _FILL = 0x7B, 0x79  # 8 bytes
+_SPILL, _FILL = 0x7B, 0x79  # of 8 bytes
 
-Chain = tuple[tuple[int, int], ...]  # the callers, each with the bytes of its frame
+# Functions from the main one on, each by its number in the program, with the bytes of its frame.
+CallChain = tuple[tuple[int, int], ...]
 
 
-def total(chain: Chain) -> int:
+def total(chain: CallChain) -> int:
     return sum(size for _, size in chain)
 
 
-@dataclass(frozen=True)
-class Stack:
-    """The deepest chain of calls to the function, by three measures."""
-
-    function: int
-    certain: Chain  # only what the verifier surely sees
-    possible: Chain
-    on_old_kernels: Chain
-
-    @property
-    def is_open(self) -> bool:
-        return total(self.certain) < LIMIT <= total(self.possible)
-
-
-def _rounded(depth: int) -> int:
-    return -(-depth // 16) * 16
-
-
-def _rounded_on_old_kernels(depth: int) -> int:
-    """Before 682158ab532a ("bpf: Fix test verif_scale_strobemeta_subprogs failure"), in 6.9."""
-    return -(-max(depth, 1) // 32) * 32
+def _rounded(depth: int, unit: int) -> int:
+    """Round a frame up. The kernels that round to 32 bytes count that for an empty frame too."""
+    return -(-max(depth, unit == 32) // unit) * unit
 
 
 def _removable(body: Body) -> int:
-    """The verifier may drop spills right around a call, which clang makes for bpf_fastcall."""
+    """Count the bytes of spills right around a call. The verifier may drop them: bpf_fastcall."""
     offsets = set()
     for call, _ in body.find(bpf.JMP | bpf.CALL):
         for distance in range(1, min(call + 1, len(body) - call, 7)):
@@ -54,29 +35,26 @@ def _removable(body: Body) -> int:
     return 8 * len(offsets)
 
 
-def _deepest(bodies: Sequence[Body], size: Callable[[int], int]) -> dict[int, Chain]:
-    """The verifier follows every call here, even one in dead code."""
+def deepest(
+    bodies: Sequence[Body], coverage: Coverage, unit: int, *, surely: bool
+) -> dict[int, CallChain]:
+    """Return the chain with the most stack that ends in each function.
+
+    The verifier follows every call here, even one in dead code. "surely" counts only what it
+    cannot miss, and so no callbacks: that of a timer starts on a stack of its own.
+    """
     numbers = {body: number for number, body in enumerate(bodies)}
-    edges = {numbers[body]: {numbers[each] for each in body.callees.values()} for body in bodies}
-    chains: dict[int, Chain] = {0: ()}
-    done = set()
-    for caller in reversed(digraph.postorder(edges, [0])):
-        done.add(caller)
-        chain = (*chains[caller], (caller, size(caller)))
-        for callee in edges[caller] - done:
-            chains[callee] = max(chains.get(callee, chain), chain, key=total)
-    return chains
-
-
-def below_tail_calls(bodies: Sequence[Body], walk: Walk) -> list[Stack]:
-    def surely(number: int) -> int:
-        return _rounded(max(walk.certain_depths[number] - _removable(bodies[number]), 0))
-
-    certain = _deepest(bodies, surely)
-    possible = _deepest(bodies, lambda number: _rounded(walk.depths[number]))
-    old = _deepest(bodies, lambda number: _rounded_on_old_kernels(walk.depths[number]))
-    return [
-        Stack(number, certain[number], possible[number], old[number])
-        for number, body in enumerate(bodies)
-        if number and body.tail_calls
+    graph = [
+        {numbers[to] for at, to in body.callees.items() if not (surely and at in body.operands)}
+        for body in bodies
     ]
+    below: dict[int, CallChain] = {0: ()}
+    chains: dict[int, CallChain] = {}
+    for function in digraph.in_order(graph, [0]):
+        depth = coverage.depths[function]
+        if surely:
+            depth = coverage.certain_depths[function] - _removable(bodies[function])
+        chain = chains[function] = (*below[function], (function, _rounded(depth, unit)))
+        for callee in graph[function]:
+            below[callee] = max(below.get(callee, chain), chain, key=total)
+    return chains

@@ -5,9 +5,15 @@ from enum import StrEnum
 
 
 class Severity(StrEnum):
+    """From the worst to the mildest."""
+
     ERROR = "error"  # certain
     WARNING = "warning"
     NOTE = "note"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
 
 
 class FindingKind(StrEnum):
@@ -16,6 +22,9 @@ class FindingKind(StrEnum):
     OVER_LIMIT = "over-limit"
     STACK = "stack"
     INCOMPATIBLE = "incompatible"
+    CALLBACK = "callback"
+    NO_BTF = "no-btf"
+    REFUSED = "refused"
     INDIRECT = "indirect"
     EMPTY_SLOT = "empty-slot"
     NEAR_LIMIT = "near-limit"

@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tailcost.audit import btf, elf
-from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, DamagedError, MapShape
+from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, MapShape, UnusableError
+from tailcost.audit.elf import Address
 from tailcost.audit.unit import Filling, Misfit
 from tailcost.results.graph import MAX_MAPS, ProgArray
-
-Address = tuple[int, int]  # a section, and an offset in it
 
 POINTER_SIZE = 8
 _NUMBER = r"(0[xX][0-9a-fA-F]{1,8}|[0-9]{1,10})"
@@ -36,15 +35,15 @@ class _Entry(NamedTuple):
     filling: Filling
 
 
-def _is_legacy(section: elf.Section) -> bool:
+def _is_legacy(section: elf.ElfSection) -> bool:
     return section.name == "maps" or section.name.startswith("maps/")
 
 
 def _legacy(file: elf.Elf, symbol: elf.Symbol, size: int) -> tuple[MapShape, int]:
-    """struct bpf_map_def, or iproute2's struct bpf_elf_map, which has an id after the flags."""
+    """Read a struct bpf_map_def, or iproute2's bpf_elf_map, which has an id after the flags."""
     data = file.sections[symbol.section].data[symbol.value :][: min(size, 24)]
     if len(data) < 16:
-        raise DamagedError(f"the definition of the map {file.name(symbol)} is cut off")
+        raise UnusableError(f"the definition of the map {file.name(symbol)} is cut off")
     *fields, map_id = struct.unpack(f"{file.order}6I", bytes(data).ljust(24, b"\0"))
     return MapShape(file.name(symbol), *fields), map_id
 
@@ -59,7 +58,7 @@ def definitions(file: elf.Elf, types: btf.Types) -> dict[Address, Definition]:
         if symbol.section in by_section and symbol.type != elf.STT_SECTION:
             by_section[symbol.section].append(symbol)
     if sum(map(len, by_section.values())) > MAX_MAPS:
-        raise DamagedError(f"it has more than {MAX_MAPS:,} maps, the limit")
+        raise UnusableError(f"it has more than {MAX_MAPS:,} maps, the limit")
     found: dict[Address, Definition] = {}
     for index, symbols in by_section.items():
         section = file.sections[index]
@@ -80,7 +79,7 @@ def definitions(file: elf.Elf, types: btf.Types) -> dict[Address, Definition]:
 def initial_values(
     file: elf.Elf, maps: Mapping[Address, Definition]
 ) -> Iterator[tuple[Definition, int, Address]]:
-    """Each prog array, key and function in a .values initializer."""
+    """Yield the prog array, the key and the function of each entry in a .values initializer."""
     starts = sorted(maps)
     for index in sorted({section for section, _ in starts}):
         data = file.sections[index].data
@@ -90,9 +89,9 @@ def initial_values(
                 continue
             key = (offset - owner.address[1] - owner.values_offset) // POINTER_SIZE
             if key < 0 or offset + POINTER_SIZE > len(data):
-                raise DamagedError(f"a value of the map {owner.shape.name} lies outside it")
+                raise UnusableError(f"a value of the map {owner.shape.name} lies outside it")
             [addend] = struct.unpack_from(f"{file.order}Q", data, offset)
-            yield owner, key, (symbol.section, symbol.value + addend)
+            yield owner, key, symbol.target(addend)
 
 
 def _number(text: str) -> int:
@@ -102,7 +101,7 @@ def _number(text: str) -> int:
 def _by_tags(
     arrays: Sequence[Definition], types: btf.Types, names: Sequence[str]
 ) -> Iterator[_Entry]:
-    """Cilium's btf_decl_tag("tail:MAP/KEY")."""
+    """Yield the slots that programs claim as in Cilium, with btf_decl_tag("tail:MAP/KEY")."""
     ids = {array.shape.name: array.id for array in arrays}
     programs = {name: index for index, name in enumerate(names)}
     for function, tag in types.function_tags:
@@ -112,7 +111,10 @@ def _by_tags(
 
 
 def _by_sections(arrays: Sequence[Definition], sections: Sequence[str]) -> Iterator[_Entry]:
-    """iproute2's ID/KEY, the kernel samples' socket/KEY, and Open vSwitch's tail-KEY."""
+    """Yield the slots that section names claim.
+
+    iproute2 has ID/KEY, the kernel's samples have socket/KEY, and Open vSwitch has tail-KEY.
+    """
     ids = {array.iproute2_id: array.id for array in arrays if array.iproute2_id}
     for program, section in enumerate(sections):
         if match := re.fullmatch(rf"{_NUMBER}/{_NUMBER}", section):
@@ -128,7 +130,10 @@ def fill(
     maps: Mapping[Address, Definition],
     programs: Mapping[Address, str],
 ) -> tuple[list[ProgArray], dict[int, Filling], list[Misfit]]:
-    """The programs, with their names, are in the order of the graph."""
+    """Return the prog arrays, how each was filled, and the programs that lie past an array's end.
+
+    The programs are given by address, with their names, in the order of the graph.
+    """
     arrays = [each for each in maps.values() if each.shape.type == MAP_TYPE_PROG_ARRAY]
     indices = {address: index for index, address in enumerate(programs)}
     entries = [

@@ -5,15 +5,14 @@ import bisect
 import struct
 from collections import defaultdict
 
-from tailcost.audit import btf, digraph, elf, maps, sections
-from tailcost.audit.code import Body, DamagedError
+from tailcost.audit import btf, elf, maps, sections
+from tailcost.audit.code import Body, UnusableError
+from tailcost.audit.elf import Address
 from tailcost.audit.flow import values
-from tailcost.audit.flow.values import Area, From, Maps, Origin, Ptr, Value
-from tailcost.audit.maps import Address
+from tailcost.audit.flow.values import Area, From, Maps, Provenance, Ptr, Value
 from tailcost.audit.unit import Unit
 from tailcost.results import bpf
 from tailcost.results.graph import (
-    MAX_FUNCTIONS,
     MAX_PROGRAMS,
     Function,
     Graph,
@@ -25,7 +24,7 @@ MAX_SIZE = 256 << 20
 MAX_INSNS = 4_000_000
 MAX_ALL_FUNCTIONS = 50_000
 MAX_JUMP_TABLE = 4096
-CORE = Origin(From.SETTING, "a CO-RE relocation")
+CORE = Provenance(From.SETTING, "a CO-RE relocation")
 
 
 class _Reader:
@@ -48,21 +47,21 @@ class _Reader:
             self._link(address, body)
 
     def _read_code(self) -> dict[int, Body]:
-        """Each section of code, as if it were one function."""
+        """Return each section of code, as if it were one function."""
         found = {n: each for n, each in enumerate(self.file.sections) if each.is_code and each.data}
         if sum(len(section.data) for section in found.values()) > MAX_INSNS * bpf.SIZE:
-            raise DamagedError(f"it has more than {MAX_INSNS:,} instructions, the limit")
+            raise UnusableError(f"it has more than {MAX_INSNS:,} instructions, the limit")
         code = {}
         for index, section in found.items():
             if len(section.data) % bpf.SIZE:
-                raise DamagedError(f"the section {section.name} ends within an instruction")
+                raise UnusableError(f"the section {section.name} ends within an instruction")
             data = bytes(section.data)
             data = bpf.from_big_endian(data) if self.file.order == ">" else data
             code[index] = Body(Function(None, "", section.name, data.hex()))
         return code
 
     def _find_calls(self, section: int) -> dict[int, Address]:
-        """The function that each instruction calls, or takes the address of."""
+        """Return the function that each instruction calls, or takes the address of."""
         whole, relocations = self.code[section], self.relocations[section]
         calls = {}
         for index, insn in whole.find(bpf.JMP | bpf.CALL):
@@ -70,14 +69,14 @@ class _Reader:
             if insn.src == bpf.PSEUDO_CALL and not symbol:
                 calls[index] = section, (index + 1 + insn.imm) * bpf.SIZE
             elif insn.src == bpf.PSEUDO_CALL and symbol and symbol.section:
-                calls[index] = symbol.section, symbol.value + (insn.imm + 1) * bpf.SIZE
+                calls[index] = symbol.target((insn.imm + 1) * bpf.SIZE)
         for index, insn in whole.find(bpf.LD_IMM64):
             if (symbol := relocations.get(index * bpf.SIZE)) and symbol.section in self.code:
-                calls[index] = symbol.section, symbol.value + insn.imm
+                calls[index] = symbol.target(insn.imm)
         return calls
 
     def _function_starts(self) -> dict[int, list[int]]:
-        """Old compilers give a function's symbol no type."""
+        """Return where functions start in each section. Old compilers give symbols no type."""
         typed = {symbol.section for symbol in self.symbols.values() if symbol.type == elf.STT_FUNC}
         starts = {(section, 0) for section in self.code}
         starts.update(address for calls in self.calls.values() for address in calls.values())
@@ -89,12 +88,12 @@ class _Reader:
             and symbol.value != len(self.code[symbol.section].code)
         )
         if len(starts) > MAX_ALL_FUNCTIONS:
-            raise DamagedError(f"it has more than {MAX_ALL_FUNCTIONS:,} functions, the limit")
+            raise UnusableError(f"it has more than {MAX_ALL_FUNCTIONS:,} functions, the limit")
         by_section = defaultdict(list)
         for section, offset in sorted(starts):
             size = len(self.code[section].code) if section in self.code else 0
             if offset % bpf.SIZE or not 0 <= offset < size:
-                raise DamagedError("a function lies outside its code")
+                raise UnusableError("a function lies outside its code")
             by_section[section].append(offset)
         return by_section
 
@@ -115,33 +114,32 @@ class _Reader:
                 name = (symbol and self.file.name(symbol)) or place
                 lines = self._lines(whole.name, start // bpf.SIZE, end // bpf.SIZE)
                 function = Function(None, "", name, whole.code[start:end].hex(), lines)
-                # libbpf makes a hidden function static before the verifier sees it.
-                is_global = name in self.types.global_functions and not (
-                    symbol and symbol.is_hidden
-                )
+                signature = self.types.signature(name)
+                if symbol and symbol.is_hidden:  # libbpf makes it static for the verifier
+                    signature = signature._replace(is_global=False)
                 bodies[section, start] = Body(
-                    function, is_global, big_endian=self.file.order == ">"
+                    function, signature, big_endian=self.file.order == ">"
                 )
         return bodies
 
     def _jump_table(self, symbol: elf.Symbol, function_start: int) -> Ptr:
         data = self.file.sections[symbol.section].data[symbol.value :][: symbol.size]
         if len(data) % bpf.SIZE or len(data) > MAX_JUMP_TABLE * bpf.SIZE:
-            raise DamagedError(f"a jump table is damaged, or has over {MAX_JUMP_TABLE:,} entries")
+            raise UnusableError(f"a jump table is damaged, or has over {MAX_JUMP_TABLE:,} entries")
         offsets = struct.iter_unpack(f"{self.file.order}Q", data)
         targets = tuple((offset - function_start) // bpf.SIZE for [offset] in offsets)
         return Ptr(Area.JUMP_TABLE, targets=targets)
 
     def _operand(self, symbol: elf.Symbol, addend: int, function_start: int) -> Value:
-        """What a relocated 64-bit load gives."""
-        address = symbol.section, symbol.value + addend
+        """Return the value that a relocated 64-bit load gives."""
+        address = symbol.target(addend)
         if address in self.maps:
             return Maps(frozenset([self.maps[address].id]))
         if not 0 < symbol.section < len(self.file.sections):  # __kconfig, __ksym or extern
             return Ptr(Area.CONSTANTS, 0, self.file.name(symbol))
         section = self.file.sections[symbol.section]
-        if section.is_code:
-            return Ptr(Area.FUNCTION)
+        if address in self.bodies:
+            return Ptr(Area.FUNCTION, 0, self.bodies[address].name)
         variable = self.symbols.get(address, symbol)
         if section.name == ".jumptables":
             return self._jump_table(variable, function_start)
@@ -150,6 +148,12 @@ class _Reader:
         return Ptr(Area.CONSTANTS if is_constant else Area.DATA, 0, f"{name} in {section.name}")
 
     def _link(self, address: Address, body: Body) -> None:
+        """Fill in what a function's instructions refer to."""
+        if any(body.find(bpf.JMP | bpf.CALL | bpf.X)):
+            raise UnusableError(
+                f"{body.name} calls through a register, as code built with -O0 does. That hides "
+                "which helper it calls, and the kernel refuses it too. Build it with -O2"
+            )
         section, start = address
         first, relocations = start // bpf.SIZE, self.relocations[section]
         for opcode in (bpf.LD_IMM64, bpf.JMP | bpf.CALL):
@@ -160,29 +164,17 @@ class _Reader:
                 if symbol and opcode == bpf.LD_IMM64:
                     body.operands[index] = self._operand(symbol, insn.imm, start)
                 elif symbol and not callee:
-                    body.kfuncs[index] = self.file.name(symbol)
+                    body.kfuncs[index] = self.types.signature(self.file.name(symbol))
         if relocated := self.extension.relocated[self.code[section].name]:
             for index in range(len(body)):
                 if first + index in relocated:
                     body.operands[index] = values.unclear(CORE._replace(at=first + index))
 
     def programs(self) -> list[Address]:
-        """Functions that nothing calls count too, so that no tail call goes unseen."""
+        """Return the programs: all functions that nothing calls, and all that a slot holds."""
         called = {address for calls in self.calls.values() for address in calls.values()}
         held = {address for _, _, address in maps.initial_values(self.file, self.maps)}
         return [address for address in self.bodies if address not in called or address in held]
-
-
-def _with_callees(bodies: list[Body], mains: list[Body]) -> list[list[Body]]:
-    numbers = {body: number for number, body in enumerate(bodies)}
-    edges = {numbers[body]: {numbers[each] for each in body.callees.values()} for body in bodies}
-    programs = []
-    for main in mains:
-        reached = digraph.postorder(edges, [numbers[main]])
-        if len(reached) > MAX_FUNCTIONS:
-            raise DamagedError(f"{main.name} has more than the kernel's {MAX_FUNCTIONS} functions")
-        programs.append([main, *(bodies[number] for number in sorted(reached[:-1]))])
-    return programs
 
 
 def read(name: str, data: bytes) -> Unit:
@@ -190,13 +182,15 @@ def read(name: str, data: bytes) -> Unit:
     reader = _Reader(file)
     addresses = reader.programs()
     if len(addresses) > MAX_PROGRAMS:
-        raise DamagedError(f"it has more than {MAX_PROGRAMS:,} programs, the limit")
+        raise UnusableError(f"it has more than {MAX_PROGRAMS:,} programs, the limit")
     mains = [reader.bodies[address] for address in addresses]
-    bodies = _with_callees(list(reader.bodies.values()), mains)
+    order = {body: number for number, body in enumerate(reader.bodies.values())}
+    bodies = [[main, *sorted(main.with_callees()[1:], key=order.__getitem__)] for main in mains]
     homes = [file.sections[section].name for section, _ in addresses]
+    traits = list(map(sections.traits, homes))
     programs = [
-        Program(each[0].name, [body.function for body in each], 0, sections.traits(home).type)
-        for each, home in zip(bodies, homes, strict=True)
+        Program(each[0].name, [body.function for body in each], 0, own.type)
+        for each, own in zip(bodies, traits, strict=True)
     ]
     names = {address: main.name for address, main in zip(addresses, mains, strict=True)}
     arrays, fillings, misfits = maps.fill(file, reader.types, reader.maps, names)
@@ -208,7 +202,9 @@ def read(name: str, data: bytes) -> Unit:
         bodies,
         {each.id: each.shape for each in reader.maps.values()},
         fillings,
-        sections=homes,
+        traits,
         optional={index for index, home in enumerate(homes) if home.startswith(unloaded)},
         misfits=misfits,
+        lacks_map_btf=bool(file.named(".maps")) and not file.named(".BTF"),
+        lacks_function_btf=not reader.extension.describes_functions,
     )

@@ -1,60 +1,63 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a site may cost, from what tailcall_cost measured for the same kind of jump."""
+"""Estimates what tail calls cost, from the chains that tailcall_cost timed.
 
-from collections.abc import Iterable, Sequence
+A call costs less in a short chain than in a long one, several times less on some kernels. So each
+is priced at its share of a chain that is as long as the audit's longest path.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tailcost.audit.calls import Call
+from tailcost.audit.paths import LIMIT
+from tailcost.audit.prediction import DIRECT, INDIRECT
 from tailcost.results import figures
-from tailcost.results.case import COST_TEST, PER_CALL
+from tailcost.results.case import COST_TEST
 from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 
-_KEYS = {"direct": "static", "indirect": "dynamic"}
+USUAL_LENGTH = 4  # of a path that is not known
+_JUMP_OF_KEY = {"static": DIRECT, "dynamic": INDIRECT}
 
 
 @dataclass(frozen=True)
 class Prices:
-    basis: str
-    per_call: Sequence[Figure]  # of one kernel, source and program type
-    by_key: bool  # a file's site gets whatever jump that kernel gives such a key
-
-    def of_call(self, call: Call) -> float | None:
-        for figure in self.per_call:
-            if self.by_key and figure.fields.key == _KEYS.get(call.site.jump):
-                return figure.value
-            if not self.by_key and figure.jump == call.site.jump:
-                return figure.value
-        return None
+    basis: str  # what they were measured on, in words
+    per_call: Mapping[str, float]  # in ns, by the jump of a site
 
     def of_calls(self, calls: Iterable[Call]) -> float | None:
-        each = list(map(self.of_call, calls))
+        each = [self.per_call.get(call.jump) for call in calls]
         return None if None in each or not each else sum(filter(None, each))
 
 
-def _per_call(subject: Subject) -> list[Figure]:
-    """Times only, and the kernel's own before replay's."""
+def _points(subject: Subject, length: int) -> list[Figure]:
+    """Return the time that a chain of this length adds to a run, for each kind of key.
+
+    Times from the kernel itself come before those from replay.
+    """
     found = [
         figure
-        for figure in subject.figures
-        if (figure.row.test, figure.fields.metric) == (COST_TEST, PER_CALL) and not figure.is_count
+        for figure in subject.curves
+        if (figure.row.test, figure.fields.length) == (COST_TEST, length) and not figure.is_count
     ]
     best = min(((each.row.source, each.row.prog_type) for each in found), default=None)
     return [each for each in found if (each.row.source, each.row.prog_type) == best]
 
 
-def _price(figure: Figure) -> str:
-    text = f"{figure.jump} {figure.value:.2f} ns"
-    return f"{text} ({figure.caveat})" if figure.caveat else text
-
-
-def choose(subjects: Sequence[Subject], kernel: str | None) -> Prices | None:
-    """From the kernel that a snapshot was taken on, if it was measured, or else the last given."""
-    by_fit = sorted(subjects, key=lambda each: each.facts.kernel == kernel)
-    for subject in reversed(by_fit):
-        if found := _per_call(subject):
-            prices = ", ".join(map(_price, found))
-            source = figures.provenance(found[0].row.source, found[0].cpu)
-            basis = f"{prices} a call in a chain of 33, on {subject.name}, {source}"
-            return Prices(basis, found, by_key=kernel is None)
+def choose(subjects: Sequence[Subject], kernel: str | None, length: int | None) -> Prices | None:
+    """Take prices from the kernel of a snapshot if that was measured, or else from the last."""
+    length = min(length or USUAL_LENGTH, LIMIT)
+    last_first = reversed(subjects)
+    for subject in sorted(last_first, key=lambda each: each.facts.kernel != kernel):
+        per_call, quotes = {}, []
+        for point in (points := _points(subject, length)):
+            # A site in a file gets whatever jump that kernel gives its kind of key.
+            jump = point.jump if kernel else _JUMP_OF_KEY.get(point.fields.key, "")
+            per_call[jump] = max(point.value, 0) / length
+            caveat = f" ({point.caveat})" if point.caveat else ""
+            quotes.append(f"{point.jump} {per_call[jump]:.2f} ns{caveat}")
+        if points:
+            source = figures.provenance(points[0].row.source, points[0].cpu)
+            chain = f"a call in a chain of {length}"
+            return Prices(f"{', '.join(quotes)} {chain}, on {subject.name}, {source}", per_call)
     return None

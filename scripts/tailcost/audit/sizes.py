@@ -4,7 +4,7 @@
 from pathlib import Path
 
 from tailcost.audit import btf, elf, maps, objects
-from tailcost.audit.code import DamagedError, MapShape
+from tailcost.audit.code import MapShape, UnusableError
 
 # The types that are one block of values: the plain, prog, per-CPU and map-holding arrays.
 ARRAYS = {2, 3, 6, 12}
@@ -34,7 +34,7 @@ def of_maps(path: Path) -> int:
     try:
         file = elf.Elf(path.read_bytes())
         found = maps.definitions(file, btf.Types(file.named(".BTF")))
-    except DamagedError:
+    except UnusableError:
         return 0
     variables = (symbol.size for symbol in file.symbols if symbol.type == elf.STT_OBJECT)
     return sum(_of_map(each.shape) for each in found.values()) + sum(variables)

@@ -1,14 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """An audit for a terminal: a summary, the findings as a compiler prints them, and the sites."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 from tailcost import output
-from tailcost.audit import calls, findings, paths
+from tailcost.audit import calls, findings, loaded, paths
 from tailcost.audit.audits import Audit
 from tailcost.audit.calls import Call
-from tailcost.audit.findings import Finding, Place, abridged
-from tailcost.audit.unit import Filling
+from tailcost.audit.findings import Finding, Place, abridged, place_of
+from tailcost.audit.sections import Traits
+from tailcost.audit.unit import Filling, Unit
 
 MAX_ROWS = 500
 _STATES = {calls.EMPTY: "(empty)", calls.UNKNOWN: "?", calls.PAST_THE_END: "(past the end)"}
@@ -22,20 +25,38 @@ def headline(audit: Audit) -> str:
     programs = _counted(len(audit.unit.graph.programs), "program")
     if not audit.calls:
         return f"no tail calls in {programs}"
-    jumps = Counter(call.site.jump for call in audit.calls)
+    jumps = Counter(call.jump for call in audit.calls)
     kinds = ", ".join(f"{count} {jump}" for jump, count in sorted(jumps.items()))
     return f"{_counted(len(audit.calls), 'tail call')} in {programs}: {kinds}"
 
 
 def _longest_path(audit: Audit) -> str:
     shape = audit.paths
-    if not shape.longest and shape.is_open:
+    if shape.most_calls is None:
         return "longest path: unknown"
-    bound = "at least " if shape.is_open or shape.cycles else ""
-    text = f"longest path: {bound}{len(shape.longest)} of {paths.LIMIT} tail calls"
-    if (price := audit.estimate(*(hop.call for hop in shape.longest))) is not None:
+    is_all_known = shape.is_longest_proved and not (shape.is_open or shape.is_guessed)
+    bound = "" if is_all_known else "at least "
+    text = f"longest path: {bound}{shape.most_calls} of {paths.LIMIT} tail calls"
+    if shape.cycles:
+        text += " without going round a cycle"
+    if (price := audit.longest_estimate) is not None:
         text += f", {price:.1f} ns (estimate)"
-    return f"{text}: {findings.route(audit.unit, shape.longest)}" if shape.longest else text
+    return f"{text}: {findings.spell_route(audit.unit, shape.longest)}" if shape.longest else text
+
+
+def _spell_traits(traits: Traits) -> str:
+    attach_type = "unknown" if traits.attach_type is None else traits.attach_type or "none"
+    flags = ["frags"] * bool(traits.has_frags) + ["sleepable"] * bool(traits.is_sleepable)
+    return ", ".join(filter(None, (traits.type, f"attach type {attach_type}", traits.hook, *flags)))
+
+
+def _loaded_for(unit: Unit) -> Iterator[str]:
+    """Say what loaded programs were loaded for, which decides what may join their arrays."""
+    groups = defaultdict(list)
+    for program, traits in enumerate(unit.traits):
+        groups[traits].append(unit.program_name(program))
+    for traits, names in groups.items():
+        yield f"{_spell_traits(traits)}: {abridged(names)}"
 
 
 def summary(audit: Audit) -> list[str]:
@@ -51,6 +72,8 @@ def summary(audit: Audit) -> list[str]:
         elif filling is not Filling.KERNEL:
             state += f", going by {filling.value}"
         lines.append(f"{unit.map_name(array.id)}: {state}")
+    if unit.graph.test == loaded.SNAPSHOT:
+        lines += _loaded_for(unit)
     lines.append(_longest_path(audit))
     if audit.prices:
         lines.append(f"estimates: {audit.prices.basis}")
@@ -58,21 +81,30 @@ def summary(audit: Audit) -> list[str]:
 
 
 def where(audit: Audit, place: Place) -> str:
-    if place.line and place.line.line:
-        return f"{place.line.file}:{place.line.line}"
-    return f"{audit.unit.name}:{place.function}+{place.offset}"
+    if line := audit.line(place):
+        return f"{line.file}:{line.line}"
+    function = audit.unit.function_name(place.program, place.function)
+    return f"{audit.unit.name}:{function}+{place.offset}"
+
+
+def program_label(unit: Unit, program: int) -> str:
+    """Name a program, with its id if it is loaded: names need not be unique there."""
+    own = unit.graph.programs[program]
+    return f"{own.name} (id {own.id})" if unit.graph.test == loaded.SNAPSHOT else own.name
 
 
 def as_line(audit: Audit, finding: Finding) -> str:
-    return f"{where(audit, finding.place)}: {finding.severity}: {finding.text} [{finding.kind}]"
+    """Spell a finding as a compiler would. It names its program, unless its text does."""
+    text, label = finding.text, program_label(audit.unit, finding.place.program)
+    if label not in re.split("[ ,:]", text):
+        text = f"in {label}: {text}"
+    return f"{where(audit, finding.place)}: {finding.severity}: {text} [{finding.kind}]"
 
 
 def _targets(audit: Audit, call: Call) -> str:
-    names = (
-        _STATES[slot.state] if slot.program is None else audit.unit.program_name(slot.program)
-        for slot in call.slots
-    )
-    return abridged(dict.fromkeys(names), " ") or ("?" if call.is_open else "")
+    states = (_STATES[slot.state] for slot in call.slots if slot.state != calls.FILLED)
+    names = dict.fromkeys([*call.target_names(audit.unit), *states])
+    return abridged(names, " ") or ("?" if call.is_open else "")
 
 
 def site_table(audit: Audit) -> tuple[list[str], list[list[str]]]:
@@ -81,12 +113,14 @@ def site_table(audit: Audit) -> tuple[list[str], list[list[str]]]:
         headings.insert(-1, ">ns, estimate")
     rows = []
     for call in audit.calls[:MAX_ROWS]:
-        site = call.site
-        place = f"{site.function}+{site.offset}"
-        if call.line and call.line.line:
-            place = f"{call.line.file.rpartition('/')[2]}:{call.line.line}"
-            place += f" in {site.function}" if call.function else ""
-        row = [site.program, place, site.map or "?", abridged(site.keys, " ") or "?", site.jump]
+        unit, found = audit.unit, call.prediction
+        function = unit.function_name(call.program, call.function)
+        place = f"{function}+{call.offset}"
+        if line := audit.line(place_of(call)):
+            place = f"{line.file.rpartition('/')[2]}:{line.line}"
+            place += f" in {function}" if call.function else ""
+        maps, keys = unit.map_names(found.maps) or "?", abridged(found.keys, " ") or "?"
+        row = [unit.program_name(call.program), place, maps, keys, call.jump]
         if audit.prices:
             price = audit.estimate(call)
             row.append("" if price is None else output.number(price))

@@ -31,10 +31,12 @@ def _arrow(tail: Point, head: Point, colour: str) -> dict[str, Any]:
 
 
 def _graph(audit: Audit) -> Plot | None:
-    """None if there is nothing to draw, or too much."""
+    """Draw the programs and their calls. None if there is nothing to draw, or too much."""
+    if any(slot.is_whole_array for call in audit.calls for slot in call.slots):
+        return None
     edges = {
-        (call.program, target): GREY if call.site.jump == "direct" else RED
-        for call in sorted(audit.calls, key=lambda call: call.site.jump != "direct")
+        (call.program, target): GREY if call.jump == "direct" else RED
+        for call in sorted(audit.calls, key=lambda call: call.jump != "direct")
         for target in call.targets
     }
     programs = {program for edge in edges for program in edge}
@@ -79,10 +81,14 @@ def _panels(audit: Audit) -> list[Panel]:
     panels = [Panel(audit.unit.name, "; ".join(sentences) + ".", plot)]
     if audit.findings:
         rows = [
-            [text.where(audit, each.place), each.severity, each.kind, each.text, each.remedy]
+            [
+                text.where(audit, each.place),
+                text.program_label(audit.unit, each.place.program),
+                *(each.severity, each.kind, each.text, each.remedy),
+            ]
             for each in audit.findings[: text.MAX_ROWS]
         ]
-        headings = ["place", "severity", "kind", "finding", "way out"]
+        headings = ["place", "program", "severity", "kind", "finding", "way out"]
         caption = f"{len(rows)} of {len(audit.findings)}, in {audit.unit.name}."
         panels.append(Panel("Findings", caption, table=Table(headings, rows)))
     if audit.calls:

@@ -37,6 +37,11 @@ class BpfInsn(NamedTuple):
         return (4, 2, 1, 8)[self.code >> 3 & 3]
 
     @property
+    def is_packet_load(self) -> bool:
+        """Whether it is LD_ABS or LD_IND, which clobber r0 to r5 as a call does."""
+        return self.code & 7 == LD and self.code not in (0, LD_IMM64)
+
+    @property
     def is_tail_call(self) -> bool:
         return self.code == JMP | CALL and self.src == 0 and self.imm == FUNC_TAIL_CALL
 

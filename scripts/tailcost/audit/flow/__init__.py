@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the verifier knows at each tail call of a program.
+"""Predicts what the verifier knows at each tail call of a program.
 
 The JIT makes a site direct if the verifier finds one map and one constant key on all paths that it
 follows. To predict that without being the verifier, the analysis bounds it from both sides:

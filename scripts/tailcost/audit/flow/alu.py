@@ -2,6 +2,7 @@
 """Arithmetic and comparisons. No bound here may be tighter than the verifier's own."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 from tailcost.audit.flow import spans
 from tailcost.audit.flow.values import (
@@ -9,7 +10,7 @@ from tailcost.audit.flow.values import (
     MAX_RANGE,
     From,
     Number,
-    Origin,
+    Provenance,
     Scalar,
     as_scalar,
     blamed,
@@ -32,7 +33,7 @@ _MIRRORS = {bpf.JGT: bpf.JLT, bpf.JGE: bpf.JLE, bpf.JSGT: bpf.JSLT, bpf.JSGE: bp
 MIRRORED = {op: op for op in OPPOSITE} | _MIRRORS | {b: a for a, b in _MIRRORS.items()}
 
 # Linux 6.12 forgets even a constant in these, and 7.3 does not.
-UNTRACKED = Origin(
+UNTRACKED = Provenance(
     From.UNCLEAR,
     "whether this kernel's verifier follows a division, a negation or a byte swap",
 )
@@ -66,7 +67,7 @@ def sign_extend(value: Number, bits: int, to_bits: int) -> Number:
 
 
 def permute(value: Number, function: Callable[[int], int], bits: int) -> Scalar:
-    """A negation or a byte swap, which maps the numbers of that width onto themselves."""
+    """Apply a negation or a byte swap. Either maps the numbers of that width onto themselves."""
     old = as_scalar(truncate(value, bits), UNTRACKED)
     is_whole = old.open == spans.between(0, (1 << bits) - 1)
     open_ = old.open if is_whole else spans.mapped(old.open, function)
@@ -74,7 +75,7 @@ def permute(value: Number, function: Callable[[int], int], bits: int) -> Scalar:
 
 
 def _bounds(op: int, a: Scalar, b: Scalar, top: int) -> tuple[int, int, int, int]:
-    """low, high, bits and mask of the result."""
+    """Return the fields low, high, bits and mask of the result."""
     low, high, bits, mask = 0, top, 0, top
     if op == bpf.ADD:
         least = a.bits + b.bits
@@ -111,6 +112,7 @@ def _actual(op: int, a: Scalar, b: Scalar, bits: int) -> frozenset[int] | None:
     return None
 
 
+@lru_cache(spans.CACHE_SIZE)
 def compute(op: int, left: Number, right: Number, bits: int) -> Number:
     left, right = truncate(left, bits), truncate(right, bits)
     if isinstance(left, int) and isinstance(right, int):
@@ -135,7 +137,7 @@ def holds(op: int, a: int, b: int, bits: int) -> bool:
 
 
 def _narrow_bounds(value: Scalar, op: int, c: int, bits: int) -> Scalar | None:
-    """None if the verifier sees that "value op c" cannot hold."""
+    """Narrow the bounds to where "value op c" holds. None if the verifier sees that it cannot."""
     view, top = as_scalar(truncate(value, bits)), (1 << bits) - 1
     if not view.mask:
         return value if holds(op, view.low, c, bits) else None
@@ -156,10 +158,11 @@ def _narrow_bounds(value: Scalar, op: int, c: int, bits: int) -> Scalar | None:
     )
 
 
+@lru_cache(spans.CACHE_SIZE)
 def narrow(value: Number, op: int, other: Number, bits: int) -> Scalar | None:
-    """The value on the branch where "value op other" holds, not yet settled.
+    """Return the value on the branch where "value op other" holds, before settle().
 
-    None if the verifier does not follow that branch.
+    The result is None if the verifier does not follow that branch.
     """
     ours, other = as_scalar(value), truncate(other, bits)
     open_ = spans.where(ours.open, op, as_scalar(other).open, bits)

@@ -15,6 +15,7 @@ Span = tuple[int, int, int]  # first, last, step
 Spans = tuple[Span, ...]
 
 MAX_SPANS = 32
+CACHE_SIZE = 4096  # paths bring the same operands to an instruction again and again
 SIGNED = {bpf.JSGT: bpf.JGT, bpf.JSGE: bpf.JGE, bpf.JSLT: bpf.JLT, bpf.JSLE: bpf.JLE}
 
 
@@ -27,7 +28,7 @@ def of(values: Iterable[int]) -> Spans:
 
 
 def _tidy(spans: Iterable[Span]) -> Spans:
-    """The largest first, and none that the largest holds."""
+    """Put the largest span first, and drop those that lie within it."""
     kept = {(first, last, step if first < last else 1) for first, last, step in spans}
     ordered = sorted(kept, key=lambda span: ((span[0] - span[1]) // span[2], span))
     rest = [span for span in ordered[1:] if _common(span, ordered[0]) != (span,)]
@@ -35,16 +36,17 @@ def _tidy(spans: Iterable[Span]) -> Spans:
 
 
 def count(spans: Spans) -> int:
-    """A measure of size. Spans may overlap."""
+    """Count the values. One that is in two spans counts twice."""
     return sum((last - first) // step + 1 for first, last, step in spans)
 
 
 def several(spans: Spans) -> bool:
+    """Whether the spans hold more than one value."""
     return any(last != spans[0][0] for _, last, _ in spans)
 
 
 def samples(spans: Spans) -> list[int]:
-    """All of a small span; the ends and the middle of a large one."""
+    """Return all values of a small span, and the ends and the middle of a large one."""
     found: list[int] = []
     for first, last, step in spans:
         steps = (last - first) // step
@@ -75,7 +77,7 @@ def _common(a: Span, b: Span) -> Spans:
     return clip((a,), b[0], b[1])
 
 
-@lru_cache(4096)
+@lru_cache(CACHE_SIZE)
 def intersect(a: Spans, b: Spans) -> Spans:
     return a if a == b else _tidy(span for x in a for y in b for span in _common(x, y))
 
@@ -86,7 +88,7 @@ def shift(spans: Spans, delta: int, low: int = 0, high: int = bpf.U64) -> Spans:
     )
 
 
-@lru_cache(4096)
+@lru_cache(CACHE_SIZE)
 def truncate(spans: Spans, bits: int) -> Spans:
     top = (1 << bits) - 1
     kept: list[Span] = []
@@ -103,7 +105,7 @@ def sign_extend(spans: Spans, bits: int, to_bits: int) -> Spans:
 
 
 def _whole_bits(span: Span) -> int:
-    """The run of bits that takes every pattern in the span, while all others are 0."""
+    """Return a mask of adjacent bits, such that the span holds every number within the mask."""
     first, last, step = span
     if first or step & (step - 1):
         return 0
@@ -111,7 +113,7 @@ def _whole_bits(span: Span) -> int:
 
 
 def _span_with_constant(op: int, span: Span, c: int, bits: int) -> Spans:
-    """Empty where there is no rule."""
+    """Return true results of "x op c" for x in the span, or nothing if no rule fits."""
     first, last, step = span
     top = (1 << bits) - 1
     if op in (bpf.ADD, bpf.SUB):
@@ -138,12 +140,12 @@ def _span_with_constant(op: int, span: Span, c: int, bits: int) -> Spans:
 
 
 def _interleaved(a: Span, b: Span) -> Spans:
-    """a | b, where b fills the gaps in a, as when a field is put together from its bytes."""
+    """Return a | b if b fills the gaps in a, as when a field is put together from its bytes."""
     fits = b[1] == _whole_bits(b) and b[1] + b[2] == a[2] and a[0] % a[2] == 0
     return ((a[0], a[1] + b[1], b[2]),) if fits else ()
 
 
-@lru_cache(4096)
+@lru_cache(CACHE_SIZE)
 def compute(op: int, a: Spans, b: Spans, bits: int) -> Spans:
     if not a or not b:
         return ()
@@ -161,7 +163,7 @@ def compute(op: int, a: Spans, b: Spans, bits: int) -> Spans:
 
 
 def satisfying(op: int, c: int, bits: int) -> list[tuple[int, int]]:
-    """The unsigned intervals of x in which "x op c" holds. Not for tests of bits."""
+    """Return the unsigned intervals of x in which "x op c" holds. The op is no test of bits."""
     top, half = (1 << bits) - 1, 1 << (bits - 1)
     if op in SIGNED:
         [(low, high)] = satisfying(SIGNED[op], c ^ half, bits)
@@ -192,9 +194,9 @@ def _where_constant(spans: Spans, op: int, c: int, bits: int) -> Spans:
     )
 
 
-@lru_cache(4096)
+@lru_cache(CACHE_SIZE)
 def where(spans: Spans, op: int, others: Spans, bits: int) -> Spans:
-    """The values x for which "x op y" holds with some y of the others."""
+    """Return the values x for which "x op y" holds with some y of the others."""
     others = truncate(others, bits)
     if not others:
         return ()

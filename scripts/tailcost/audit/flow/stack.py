@@ -1,35 +1,40 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The stack as check_stack_write_fixed_off() and check_stack_read_fixed_off() see it.
+"""Models the stack as check_stack_write_fixed_off() and check_stack_read_fixed_off() see it.
 
-A store at the start of an 8-byte slot is a spill, and keeps its value. Of any other store the
+A store at the start of an 8-byte word is a spill, and keeps its value. Of any other store the
 verifier remembers only whether it was zero. Verifiers differ in what is left of a spill after such
-a store into its slot, and in what they make of a load that is not of the spill's first bytes.
+a store into its word, and in what they make of a load that is not of the spill's first bytes.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from tailcost.audit.flow import alu, spans, values
-from tailcost.audit.flow.values import Area, From, Origin, Ptr, Scalar, Value
+from tailcost.audit.flow.values import Area, From, Provenance, Ptr, Scalar, Value
 
-SLOT = 8
+WORD = 8
 MAX_DEPTH = 512
 FRAME = 2 * MAX_DEPTH  # the frames lie apart, in one range of addresses
 
-FROM_STACK = Origin(From.RUN_TIME, "read from a buffer on the stack")
-FORGOTTEN = Origin(From.FORGOTTEN, "kept in a part of the stack that the verifier does not track")
-ZEROS = Origin(From.UNCLEAR, "whether the verifier still knows that a stack slot is zero")
-PARTS = Origin(From.UNCLEAR, "whether this kernel's verifier tracks a part of a stack slot")
+FROM_STACK = Provenance(From.RUN_TIME, "read from a buffer on the stack")
+FORGOTTEN = Provenance(
+    From.FORGOTTEN, "kept in a part of the stack that the verifier does not track"
+)
+ZEROS = Provenance(From.UNCLEAR, "whether the verifier still knows that a stack slot is zero")
+PARTS = Provenance(From.UNCLEAR, "whether this kernel's verifier tracks a part of a stack slot")
 
 
 class Cell(NamedTuple):
-    start: int  # within its slot
+    """The bytes that one store wrote."""
+
+    start: int  # within its word
     size: int
     value: Value  # what a load of just these bytes gives
 
 
-Slot = tuple[Cell, ...]
-Stack = dict[int, Slot]  # by address. The verifier knows nothing of bytes that are in no cell.
+Word = tuple[Cell, ...]  # 8 bytes, which the verifier calls a stack slot
+Words = dict[int, Word]  # by address. The verifier knows nothing of bytes that are in no cell.
 
 
 def frame_pointer(frame: int) -> Ptr:
@@ -52,7 +57,7 @@ def _may_be_known_zero(value: Value) -> bool:
 
 
 def _untracked(value: Value, size: int) -> Value:
-    """What is left of a value that was stored, and not as a spill."""
+    """Return what the verifier remembers of a store that is no spill."""
     if value == 0:
         return 0
     forgotten = _forget(value, size)
@@ -69,23 +74,23 @@ def _is_opaque(cell: Cell) -> bool:
 
 
 def _fitted(value: Value, size: int) -> Value:
-    """A value that was weakened in a cell of this size."""
+    """Cut a value's bounds down to a cell of this size."""
     if not isinstance(value, Scalar):
         return value
     return value._replace(high=min(value.high, 256**size - 1), mask=value.mask & 256**size - 1)
 
 
 def _beside_store(cell: Cell) -> Cell:
-    """Linux 6.12 forgets it, and a later verifier may not."""
+    """Weaken a cell beside a store: Linux 6.12 forgets it, and a later verifier may not."""
     number = values.as_number(cell.value)
     kept = values.as_scalar(values.as_number(values.weaken(number, PARTS)))
     return cell._replace(value=_fitted(kept._replace(actual=values.possible(number)), cell.size))
 
 
-def store(stack: Stack, address: int, size: int, value: Value) -> None:
-    start = address % SLOT
-    if size == SLOT and not start:
-        stack[address] = (Cell(0, SLOT, value),)
+def store(stack: Words, address: int, size: int, value: Value) -> None:
+    start = address % WORD
+    if size == WORD and not start:
+        stack[address] = (Cell(0, WORD, value),)
         return
     old = stack.get(address - start, ())
     spoils = start and any(cell.start == 0 for cell in old)
@@ -101,11 +106,11 @@ def store(stack: Stack, address: int, size: int, value: Value) -> None:
     stack[address - start] = tuple(sorted(kept, key=lambda cell: cell[:2]))
 
 
-def _load(slot: Slot, start: int, size: int, big_endian: bool) -> Value:
-    for cell in slot:
+def _load(word: Word, start: int, size: int, big_endian: bool) -> Value:
+    for cell in word:
         if cell[:2] == (start, size):
             return cell.value
-    touched = [c for c in slot if c.start < start + size and start < c.start + c.size]
+    touched = [c for c in word if c.start < start + size and start < c.start + c.size]
     for cell in touched:
         if cell.start <= start and start + size <= cell.start + cell.size:
             if cell.value == 0:
@@ -121,46 +126,46 @@ def _load(slot: Slot, start: int, size: int, big_endian: bool) -> Value:
     return values.derived(loaded, *(cell.value for cell in touched))
 
 
-def load(stack: Stack, address: int, size: int, big_endian: bool) -> Value:
-    start = address % SLOT
+def load(stack: Words, address: int, size: int, big_endian: bool) -> Value:
+    start = address % WORD
     return _load(stack.get(address - start, ()), start, size, big_endian)
 
 
-def load_somewhere(stack: Stack, offset: Scalar, size: int) -> Value:
-    """At an offset that varies, the verifier knows a value only if all bytes in reach are zero."""
+def load_somewhere(stack: Words, offset: Scalar, size: int) -> Value:
+    """Load at a variable offset. The verifier knows the value only if all in reach is zero."""
     if not spans.several(offset.open):
         return values.ANYTHING
     for address in spans.samples(offset.open):
-        slot = stack.get(address - address % SLOT, ())
-        if not any(_may_be_known_zero(cell.value) for cell in slot):
+        word = stack.get(address - address % WORD, ())
+        if not any(_may_be_known_zero(cell.value) for cell in word):
             return values.unknown(FROM_STACK, 8 * size)
     return values.unclear(ZEROS, 8 * size)
 
 
-def change(stack: Stack, low: int, high: int, function: Callable[[Value], Value]) -> None:
-    """Applies the function to all in the slots that the addresses low to high touch."""
-    for address, slot in stack.items():
-        if address <= high and low < address + SLOT:
+def change(stack: Words, low: int, high: int, function: Callable[[Value], Value]) -> None:
+    """Apply the function to each value in the words that the addresses low to high touch."""
+    for address, word in stack.items():
+        if address <= high and low < address + WORD:
             cells = []
-            for cell in slot:
+            for cell in word:
                 value = function(cell.value)
                 cells.append(Cell(cell.start, cell.size, _fitted(value, cell.size)))
             stack[address] = tuple(cells)
 
 
-def mix_in(stack: Stack, low: int, high: int, value: Value) -> None:
-    """A store to one of the addresses low to high, which the verifier may know."""
-    for address in range(low - low % SLOT, high + 1, SLOT):
+def mix_in(stack: Words, low: int, high: int, value: Value) -> None:
+    """Store to one of the addresses low to high. The verifier may know which, and we do not."""
+    for address in range(low - low % WORD, high + 1, WORD):
         held = [cell.value for cell in stack.get(address, ())]
         is_pointer = any(isinstance(each, Ptr) for each in (value, *held))
         mixed = values.ANYTHING if is_pointer else values.unclear(values.PATHS)
-        stack[address] = (Cell(0, SLOT, mixed),)
+        stack[address] = (Cell(0, WORD, mixed),)
 
 
-def overwrite(stack: Stack, address: int, size: int) -> None:
-    """A helper fills these bytes."""
+def overwrite(stack: Words, address: int, size: int) -> None:
+    """Forget these bytes, which a helper fills."""
     end = address + size
-    for base in range(address - address % SLOT, end, SLOT):
+    for base in range(address - address % WORD, end, WORD):
         beside = []
         for cell in stack.pop(base, ()):
             own = range(base + cell.start, base + cell.start + cell.size)
@@ -173,26 +178,29 @@ def overwrite(stack: Stack, address: int, size: int) -> None:
             stack[base] = tuple(beside)
 
 
-def join(a: Stack, b: Stack, cause: Origin, big_endian: bool) -> Stack:
+@lru_cache(spans.CACHE_SIZE)
+def _join_words(a: Word, b: Word, cause: Provenance, big_endian: bool) -> Word:
+    cells = []
+    for start, size in sorted({cell[:2] for cell in a + b}):
+        x, y = _load(a, start, size, big_endian), _load(b, start, size, big_endian)
+        cells.append(Cell(start, size, values.join(x, y, cause)))
+    return tuple(cells)
+
+
+def join(a: Words, b: Words, cause: Provenance, big_endian: bool) -> Words:
     joined = {}
     for address in a.keys() | b.keys():
         ours, theirs = a.get(address, ()), b.get(address, ())
-        if ours == theirs:
-            joined[address] = ours
-            continue
-        cells = []
-        for start, size in sorted({cell[:2] for cell in ours + theirs}):
-            x, y = (_load(slot, start, size, big_endian) for slot in (ours, theirs))
-            cells.append(Cell(start, size, values.join(x, y, cause)))
-        joined[address] = tuple(cells)
+        is_same = ours is theirs or ours == theirs
+        joined[address] = ours if is_same else _join_words(ours, theirs, cause, big_endian)
     return joined
 
 
-def widen(old: Stack, new: Stack) -> None:
-    for address, slot in new.items():
-        if slot != old.get(address):
+def widen(old: Words, new: Words) -> None:
+    for address, word in new.items():
+        if word != old.get(address):
             before = {cell[:2]: cell.value for cell in old.get(address, ())}
             new[address] = tuple(
                 Cell(start, size, _fitted(values.widen(before.get((start, size)), value), size))
-                for start, size, value in slot
+                for start, size, value in word
             )

@@ -1,47 +1,54 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What a register or a stack slot holds. A plain int is a constant that the verifier knows."""
+"""The values that a register or the stack may hold.
 
-from enum import Enum, auto
+A plain int is a constant that the verifier knows.
+"""
+
+from enum import Enum, IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 from tailcost.audit.flow import spans
-from tailcost.audit.flow.spans import Spans
+from tailcost.audit.flow.spans import CACHE_SIZE, Spans
 from tailcost.results.bpf import U64
 
 MAX_CONSTANTS = 256  # in a set of values that the code spells out
 MAX_RANGE = 64  # in a range that is worth listing
 
 
-class From(Enum):
-    """Where a value came from."""
+class From(IntEnum):
+    """Where a value came from. A later member explains a verdict better than an earlier one."""
 
-    CONTEXT = auto()  # the pointer itself
-    LOOKUP = auto()  # likewise
+    CONTEXT = auto()  # the pointer to the context
+    LOOKUP = auto()  # the pointer that a map lookup returned
     RUN_TIME = auto()  # any other value that no verifier can know
     ARGUMENT = auto()  # of a global function
     VARIABLE = auto()  # a global that may be written
-    FORGOTTEN = auto()  # in a stack slot that the verifier does not track
+    FORGOTTEN = auto()  # in a stack word that the verifier does not track
     UNCLEAR = auto()  # the verifier may know it, or only some versions do
     SETTING = auto()  # fixed by the loader, so the verifier knows it and the file does not
 
 
-class Origin(NamedTuple):
+class Provenance(NamedTuple):
+    """Where a value came from, with the words that tell the user."""
+
     kind: From
     text: str
     at: int = 0  # tells two settings apart that were worked out from one
 
 
-PATHS = Origin(From.UNCLEAR, "which paths the verifier can rule out")
+PATHS = Provenance(From.UNCLEAR, "which paths the verifier can rule out")
 
 
 class Link(NamedTuple):
-    """A comparison also narrows the copies of a register: see sync_linked_regs()."""
+    """Ties a value to its copies, which a comparison narrows with it: see sync_linked_regs()."""
 
-    kin: frozenset[int]  # it may be a copy of any value that shares one of these
-    ident: int = 0  # it is a copy of all that share this, plus delta
+    kin: frozenset[int]  # it may be a copy of any value that shares one of these ids
+    ident: int = 0  # it surely is a copy, plus delta, of each value with this id
     delta: int = 0
-    is_exact: bool = True  # every kernel gives it the very bounds of its exact copies
-    # Linux 6.12 narrows nothing else, but a later verifier may narrow all that shares a source.
+    is_exact: bool = True  # every kernel gives it the same bounds as the other exact copies
+    # The ids of the values that it was computed from. Linux 6.12 narrows only copies, but a later
+    # verifier may narrow all values that share a source.
     sources: frozenset[int] = frozenset()
     is_lossy: bool = False  # it has fewer values than a source
 
@@ -50,11 +57,15 @@ class Link(NamedTuple):
         return self.kin | self.sources
 
     def loosened(self) -> "Link":
-        return self._replace(ident=0, delta=0, is_exact=True)
+        """Return the link of a value that may still be a copy, but is not surely one."""
+        return Link(self.kin, 0, 0, True, self.sources, self.is_lossy)
+
+
+UNLINKED = Link(frozenset())
 
 
 class Scalar(NamedTuple):
-    """Also stands for pointers to memory whose content the verifier does not track."""
+    """A number that is not one known constant, or a pointer to memory that is not tracked."""
 
     # The verifier knows at least these bounds, and the bits that are not in the mask.
     low: int
@@ -62,12 +73,14 @@ class Scalar(NamedTuple):
     bits: int
     mask: int
     open: Spans  # values that the verifier cannot rule out, on every path that this stands for
-    origin: Origin
+    origin: Provenance
     actual: frozenset[int] | None = None  # all that it can be at run time, if they are few
     link: Link | None = None
 
 
 class Area(Enum):
+    """What a pointer points into."""
+
     STACK = auto()
     DATA = auto()
     CONSTANTS = auto()
@@ -77,10 +90,13 @@ class Area(Enum):
 
 
 class Ptr(NamedTuple):
+    """A pointer whose target matters to the analysis."""
+
     area: Area
     offset: "int | Scalar" = 0
-    name: str = ""
+    name: str = ""  # of the variable or the function
     targets: tuple[int, ...] = ()  # of a jump table
+    content: bytes = b""  # of a constant that the user has set
 
 
 class Maps(NamedTuple):
@@ -94,14 +110,14 @@ Value = Number | Ptr | Maps
 ANYTHING = Ptr(Area.ANY)
 
 
-def unknown(origin: Origin, bits: int = 64) -> Scalar:
-    """The verifier knows nothing of it but its width."""
+def unknown(origin: Provenance, bits: int = 64) -> Scalar:
+    """Return a value of which the verifier knows only the width."""
     top = (1 << bits) - 1
     return Scalar(0, top, 0, top, spans.between(0, top), origin)
 
 
-def unclear(origin: Origin, bits: int = 64) -> Scalar:
-    """The verifier may know all of it, or nothing."""
+def unclear(origin: Provenance, bits: int = 64) -> Scalar:
+    """Return a value of which the verifier may know everything or nothing."""
     top = (1 << bits) - 1
     return Scalar(0, top, 0, top, (), origin)
 
@@ -110,18 +126,18 @@ def as_number(value: Value | None) -> Number:
     if isinstance(value, int | Scalar):
         return value
     if isinstance(value, Ptr) and value.name:
-        return unclear(Origin(From.SETTING, f"what the loader puts in for {value.name}"))
+        return unclear(Provenance(From.SETTING, f"what the loader puts in for {value.name}"))
     return unclear(PATHS)
 
 
-def as_scalar(value: Number, origin: Origin = PATHS) -> Scalar:
+def as_scalar(value: Number, origin: Provenance = PATHS) -> Scalar:
     if isinstance(value, Scalar):
         return value
     return Scalar(value, value, value, 0, ((value, value, 1),), origin, frozenset([value]))
 
 
 def settle(value: Scalar) -> Number:
-    """Bounds and bits inform each other, as in reg_bounds_sync()."""
+    """Tighten the bounds by the known bits and the reverse, as reg_bounds_sync() does."""
     loose = (1 << (value.low ^ value.high).bit_length()) - 1
     mask = value.mask & loose
     bits = (value.bits | value.low & ~loose) & ~mask
@@ -132,7 +148,7 @@ def settle(value: Scalar) -> Number:
 
 
 def possible(value: Number) -> frozenset[int] | None:
-    """All that it can be at run time, or None if they are many."""
+    """Return every number that the value can be at run time, or None if they are many."""
     if isinstance(value, int):
         return frozenset([value])
     if value.actual is not None:
@@ -151,24 +167,24 @@ def possible(value: Number) -> frozenset[int] | None:
 
 
 def derived(result: Value, *operands: Value | None) -> Value:
-    """The result, marked as worked out from these."""
+    """Mark the result as computed from these operands."""
     linked = [(each, each.link) for each in operands if isinstance(each, Scalar) and each.link]
     if not linked or not isinstance(result, Scalar) or result in operands:
         return result
     sources = frozenset().union(*(link.family for _, link in linked))
     count = spans.count(result.open)
     is_lossy = any(link.is_lossy or count < spans.count(each.open) for each, link in linked)
-    link = result.link or Link(frozenset())
+    link = result.link or UNLINKED
     return result._replace(link=link._replace(sources=sources, is_lossy=is_lossy))
 
 
-def blamed(a: Origin, b: Origin) -> Origin:
-    """The one that says more about a value that was made of both."""
-    return b if b.kind.value > a.kind.value else a
+def blamed(a: Provenance, b: Provenance) -> Provenance:
+    """Pick the origin that better explains a value that was made of both."""
+    return b if b.kind > a.kind else a
 
 
-def weaken(value: Value, origin: Origin) -> Value:
-    """It may have been overwritten with something that the verifier does not know."""
+def weaken(value: Value, origin: Provenance) -> Value:
+    """Return what is left of a value that may have been overwritten with an unknown one."""
     if not isinstance(value, int | Scalar):
         return value  # a program that loads does not use an overwritten pointer
     old = as_scalar(value, origin)
@@ -181,11 +197,11 @@ def weaken(value: Value, origin: Origin) -> Value:
 def _join_links(a: Link | None, b: Link | None) -> Link | None:
     if a == b:
         return a
-    a, b = (link or Link(frozenset()) for link in (a, b))
-    return Link(a.kin | b.kin, sources=a.sources | b.sources, is_lossy=a.is_lossy or b.is_lossy)
+    a, b = a or UNLINKED, b or UNLINKED
+    return Link(a.kin | b.kin, 0, 0, True, a.sources | b.sources, a.is_lossy or b.is_lossy)
 
 
-def _join_numbers(left: Number, right: Number, cause: Origin) -> Number:
+def _join_numbers(left: Number, right: Number, cause: Provenance) -> Number:
     if left == right:
         return left
     a, b = as_scalar(left, cause), as_scalar(right, cause)
@@ -201,8 +217,9 @@ def _join_numbers(left: Number, right: Number, cause: Origin) -> Number:
     return Scalar(low, high, a.bits & ~mask, mask, both, origin, actual, link)
 
 
-def join(a: Value, b: Value, cause: Origin) -> Value:
-    """What holds on both of two paths. The cause is what chooses between them."""
+@lru_cache(CACHE_SIZE)
+def join(a: Value, b: Value, cause: Provenance) -> Value:
+    """Return what holds on both of two paths. The cause is what chooses between the paths."""
     if a == b:
         return a
     if isinstance(a, Maps) and isinstance(b, Maps):
@@ -215,7 +232,7 @@ def join(a: Value, b: Value, cause: Origin) -> Value:
 
 
 def widen(old: Value | None, new: Value) -> Value:
-    """Gives up on a value that a loop keeps changing."""
+    """Drop the bounds of a value that a loop keeps changing, so that the walk ends."""
     if new == old or isinstance(new, int | Maps):
         return new
     if isinstance(new, Ptr):

@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Direct or indirect, and why: record_func_key() and record_func_map() for a site's arrivals."""
+"""Predicts whether a site is direct, and why, from the maps and keys that arrive at it.
+
+The verifier decides that in record_func_key() and record_func_map().
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +11,7 @@ from functools import reduce
 
 from tailcost.audit.code import MapShape
 from tailcost.audit.flow import alu, spans, values
-from tailcost.audit.flow.values import From, Maps, Origin, Scalar
+from tailcost.audit.flow.values import From, Maps, Provenance, Scalar
 from tailcost.audit.flow.walk import Arrival
 from tailcost.results import bpf
 
@@ -16,7 +19,7 @@ DIRECT, INDIRECT, DEPENDS = "direct", "indirect", "depends"
 
 
 class Cause(Enum):
-    """Each value is the way out."""
+    """Why a site is indirect. Each member's value tells the user what to do about it."""
 
     NONE = ""
     MERGED = "Give each key its own bpf_tail_call_static(), which clang cannot merge."
@@ -42,7 +45,7 @@ _CAUSES = {
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Prediction:
     jump: str
     why: str
     maps: tuple[int, ...] = ()  # by id; empty if they are unknown
@@ -51,20 +54,25 @@ class Verdict:
     is_final: bool = True  # a wider walk cannot improve it
     is_dead: bool = False
     is_spelled_out: bool = False  # each key is a constant in the code
+    has_one_slot: bool = False  # one map and one constant key, which x86-64 makes a direct jump
+    is_unfilled: bool = False  # the JIT's bytes show a direct site whose slot is empty
 
 
-UNREACHED = Verdict(DEPENDS, "no path reaches it, so the verifier may remove it", is_dead=True)
-TOO_COMPLEX = Verdict(DEPENDS, "on the verifier: the program is too complex to follow here")
+UNREACHED = Prediction(DEPENDS, "no path reaches it, so the verifier may remove it", is_dead=True)
+TOO_COMPLEX = Prediction(DEPENDS, "on the verifier: the program is too complex to follow here")
 
 
-def only_path_by_path(direct: Verdict) -> Verdict:
-    """A verifier that joins paths where they meet, as one build of 7.3 does, loses such a key."""
+def only_path_by_path(direct: Prediction) -> Prediction:
+    """Weaken a "direct" that holds only while paths are kept apart.
+
+    A verifier that joins paths where they meet loses such a key, and one build of 7.3 does.
+    """
     why = "on the kernel: direct if its verifier keeps all paths apart, as that of Linux 6.12 does"
-    return replace(direct, jump=DEPENDS, why=why)
+    return replace(direct, jump=DEPENDS, why=why, has_one_slot=False)
 
 
 def _keys(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
-    """The JIT looks at 32 bits of the key, and the verifier at all."""
+    """Return the slots that the keys may select, by their lower 32 bits. Empty if unknown."""
     keys: set[int] = set()
     for arrival in arrivals:
         if (found := values.possible(alu.truncate(arrival.key, 32))) is None:
@@ -79,14 +87,18 @@ def _maps(arrivals: Sequence[Arrival]) -> tuple[int, ...]:
 
 
 def _witnesses(arrivals: Sequence[Arrival]) -> list[Arrival]:
-    """Those that the verifier sees if it sees the site. A setting may guard the whole site."""
+    """Return the arrivals that the verifier surely sees, provided that it sees the site at all.
+
+    So a setting that guards all of them alike casts no doubt on any.
+    """
     guards = set.intersection(
         *({d.edge for d in each.doubts if d.origin.kind is From.SETTING} for each in arrivals)
     )
     return [a for a in arrivals if not a.blurred and all(d.edge in guards for d in a.doubts)]
 
 
-def _blame(arrivals: Sequence[Arrival]) -> Origin:
+def _blame(arrivals: Sequence[Arrival]) -> Provenance:
+    """Return what an undecided site depends on."""
     origins = [each.key.origin for each in arrivals if isinstance(each.key, Scalar)]
     if all(each == values.PATHS for each in origins):
         origins += [doubt.origin for each in arrivals for doubt in each.doubts]
@@ -94,27 +106,24 @@ def _blame(arrivals: Sequence[Arrival]) -> Origin:
     origin = reduce(values.blamed, telling or [values.PATHS])
     if origin.kind in (From.SETTING, From.UNCLEAR):
         return origin
-    return Origin(From.UNCLEAR, f"what the verifier works out about a value that is {origin.text}")
+    return Provenance(
+        From.UNCLEAR, f"what the verifier works out about a value that is {origin.text}"
+    )
 
 
 def _varying(key: Scalar) -> tuple[str, Cause]:
-    if key.origin.kind in (
-        From.UNCLEAR,
-        From.SETTING,
-        From.CONTEXT,
-        From.LOOKUP,
-    ):
+    if key.origin.kind in (From.UNCLEAR, From.SETTING, From.CONTEXT, From.LOOKUP):
         return "the key is not a constant", Cause.RUN_TIME
     return f"the key is {key.origin.text}", _CAUSES.get(key.origin.kind, Cause.RUN_TIME)
 
 
 def _why_indirect(arrivals: Sequence[Arrival], size: int) -> tuple[str, Cause] | None:
-    """None unless it is proved."""
+    """Return the reason why the site is surely indirect, or None if that is not proved."""
     witnesses = _witnesses(arrivals)
     single = {a.map for a in witnesses if isinstance(a.map, Maps) and len(a.map.ids) == 1}
     if len(single) > 1:
         return f"paths with {len(single)} different maps share one call", Cause.TWO_MAPS
-    # What holds on every path needs no witness.
+    # A key that varies proves it, either on every path or on one that the verifier surely sees.
     for group, quantifier in ((arrivals, all), (witnesses, any)):
         varying = [
             each.key if isinstance(each.key, Scalar) and spans.several(each.key.open) else None
@@ -138,7 +147,9 @@ def _past_the_end(key: int, size: int) -> str:
     return f"the key {key & bpf.U32} is past the end of an array of {size}"
 
 
-def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact: bool) -> Verdict:
+def predict(
+    arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact: bool
+) -> Prediction:
     if not arrivals:
         return UNREACHED
     maps, keys = _maps(arrivals), _keys(arrivals)
@@ -147,25 +158,25 @@ def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact:
     constants = {each.key for each in arrivals if isinstance(each.key, int)}
     is_spelled_out = all(isinstance(each.key, int) for each in arrivals)
 
-    def verdict(jump: str, why: str, cause: Cause = Cause.NONE, *, is_final: bool) -> Verdict:
+    def predicted(jump: str, why: str, cause: Cause = Cause.NONE, *, is_final: bool) -> Prediction:
         spelled_out = is_spelled_out or cause in (Cause.MERGED, Cause.FORGOTTEN)
-        return Verdict(jump, why, maps, keys, cause, is_final or is_exact, False, spelled_out)
+        return Prediction(jump, why, maps, keys, cause, is_final or is_exact, False, spelled_out)
 
     if is_spelled_out and len(constants) == 1 and len(maps) == 1:
         if not size:
-            return verdict(DEPENDS, "on the size that the loader gives the map", is_final=True)
+            return predicted(DEPENDS, "on the size that the loader gives the map", is_final=True)
         if (key := min(constants)) >= size:
-            return verdict(INDIRECT, _past_the_end(key, size), Cause.PAST_THE_END, is_final=True)
-        return verdict(DIRECT, "one constant key", is_final=True)
+            return predicted(INDIRECT, _past_the_end(key, size), Cause.PAST_THE_END, is_final=True)
+        return replace(predicted(DIRECT, "one constant key", is_final=True), has_one_slot=True)
     if proof := _why_indirect(arrivals, size):
         # A join may have let in keys that no path has, or lost track of which there are.
         seen = {constant & bpf.U32 for constant in constants}
         is_complete = proof[1] not in (Cause.MERGED, Cause.TWO_MAPS) or seen == set(keys)
         if len(maps) > 1 and proof[1] is not Cause.TWO_MAPS:
             proof = f"{proof[0]}, and paths with different maps lead here", proof[1]
-        return verdict(INDIRECT, *proof, is_final=is_complete and bool(maps))
+        return predicted(INDIRECT, *proof, is_final=is_complete and bool(maps))
     if not maps and all(not isinstance(each.map, Maps) for each in arrivals):
-        return verdict(DEPENDS, "on a map that this file does not define", is_final=False)
+        return predicted(DEPENDS, "on a map that this file does not define", is_final=False)
     origin = _blame(arrivals)
     is_setting = all(
         isinstance(each.key, Scalar) and each.key.origin.kind is From.SETTING for each in arrivals
@@ -173,4 +184,4 @@ def judge(arrivals: Sequence[Arrival], shapes: Mapping[int, MapShape], is_exact:
     why = f"on {origin.text}"
     if is_setting and not keys:
         why += ": direct if the loader leaves one constant key below max_entries"
-    return verdict(DEPENDS, why, is_final=is_setting and not keys)
+    return predicted(DEPENDS, why, is_final=is_setting and not keys)
