@@ -96,7 +96,7 @@ def test_sources_are_never_mixed(tmp_path):
 
 def test_slow_code_is_found_by_replay(tmp_path):
     slow = with_code(tmp_path / "slow", "f390" * 7)
-    output = tailcost("compare", "--budget=0.5", NEW, slow, status=1).stdout
+    output = tailcost("compare", "--budget=0.5", "-v", NEW, slow, status=1).stdout
     assert re.search(r"static/per_call +17 +17 +~ +same", output)
     assert re.search(r"static/per_call .*\] +slower", output)
     assert max(len(line) for line in output.splitlines()) <= 75
@@ -112,7 +112,7 @@ def test_counts_claim_nothing_about_speed(tmp_path, b, options, status):
     b, options = b(tmp_path / "b"), [*options, "--pps=1M", "--budget=0.1"]
     for sides, verdict in (((OLD, b), "more"), ((b, OLD), "fewer")):
         table = tailcost("compare", *options, *sides, status=status).stdout
-        assert re.search(rf"static/per_call +\d+ +\d+ +\S+% +{verdict}", table)
+        assert re.search(rf"constant key, 33 calls +\d+ +\d+ +\S+% +{verdict}", table)
         assert "No verdict on speed" in table
         csv = tailcost("compare", "--csv", *options, *sides, status=status)
         assert {row["verdict"] for row in rows(csv.stdout)} <= {"same", "more", "fewer"}
@@ -155,7 +155,7 @@ def test_a_long_cpu_name_is_wrapped(tmp_path):
 
 def test_counts_that_the_stored_times_contradict():
     output = " ".join(tailcost("compare", "--no-replay", OLD, NEW, status=1).stdout.split())
-    assert re.search(r"static/per_call 11 17 \+54.5% more stored time: -2\d%", output)
+    assert re.search(r"constant key, 33 calls 11 17 \+54.5% more stored time: -2\d%", output)
     assert "the times stored in these files contradict the counts" in output
 
 
@@ -192,4 +192,4 @@ def test_under_ibrs_an_indirect_jump_gets_no_verdict(tmp_path):
             ]
     paths = write_records(tmp_path / "a", plain), write_records(tmp_path / "b", slow)
     output = tailcost("compare", "--budget=0.3", *paths).stdout
-    assert re.search(r"dynamic/per_call .*\] +unsure +blind to IBRS", output)
+    assert re.search(r"variable key, 33 calls .* unsure +blind to IBRS", output)

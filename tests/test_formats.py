@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Results files of every format, and the migrations from the older ones."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -94,7 +96,11 @@ def test_the_migration_finds_what_the_suite_records(matrix, host):
 
 def test_the_formats_are_compared_with_each_other(matrix):
     old, new = DATA / "format-1/6.12.jsonl", matrix.file("6.12", "on")
-    assert "static key, direct jump: no difference" in tailcost("jit", old, new).stdout
+    # The old guest had the generic CPU, so its code may return in another way.
+    changed = re.findall(
+        r"(?m)^ [-+]  (\w.*?)  ", tailcost("jit", "-u", "--key=static", old, new).stdout
+    )
+    assert all(re.fullmatch(r"ret|int3|jmp \w+_return_thunk", line) for line in changed)
     found = rows(tailcost("compare", "--csv", "--budget=0.2", old, new, status=None).stdout)
     assert {row["case"] for row in found if row["source"] == "replay"} == {
         f"{key}/{name}" for key in ("static", "dynamic") for name in ("per_call", "per_call_4")

@@ -97,13 +97,6 @@ def test_a_second_boot_gives_the_same_counts_and_code(matrix, tmp_path, series):
     assert not records(tmp_path, "replay")
 
 
-def test_ends_in_one_table_with_the_diffs(matrix):
-    diffs, _, table = matrix.stdout.partition("The cost of one tail call")
-    assert re.search(r"\+ +cmp qword \[rax\], 0x21 +counter", diffs)
-    assert len(re.findall(r"(?:static|dynamic) +\w+ +\d+ +[\d.]+ ±", table)) == 16
-    assert "[8/8]" in matrix.stderr
-
-
 @pytest.mark.parametrize(
     ("sysctl", "jump", "words"),
     [

@@ -213,7 +213,7 @@ def native_pair(tmp_path, medians, loop=()):
 
 def test_runs_that_disagree_are_shown_as_unsteady(tmp_path):
     output = tailcost("show", "--summary", native_pair(tmp_path, [3.4, 6.3])).stdout
-    assert re.search(r"static +direct +- +3.40 to 6.30 +- +unsteady", output)
+    assert re.search(r"static +direct +3.40 to 6.30 +unsteady", output)
     (figure,) = subject.group(results.read([tmp_path / "r"]))[0].figures
     assert figure.interval[0] == 0
     assert "unsteady" not in tailcost("show", "--summary", native_pair(tmp_path, [3.4, 3.5])).stdout

@@ -46,7 +46,7 @@ def test_the_example_is_what_a_kernel_emits():
 
 def test_an_edit_gets_a_verdict(tmp_path):
     slow = edited(tmp_path, "jmp next", "pause; pause; jmp next")
-    output = tailcost("compare", TODAY, slow, "--budget=1", status=1).stdout
+    output = tailcost("compare", TODAY, slow, "--budget=1", "-v", status=1).stdout
     assert re.search(r"static/per_call_4 .*\] +slower", output)
 
 

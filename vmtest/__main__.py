@@ -108,7 +108,7 @@ def _run(args: Options) -> int:
         return status
     from vmtest import handover
 
-    verdict = handover.hand_over(outcomes, suites, series, baseline, args)
+    verdict = handover.hand_over(outcomes, suites, series, baseline, args, folder)
     if has_results:
         say(f"the results are in {folder}")
     if verdict is not None:

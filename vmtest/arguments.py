@@ -69,6 +69,7 @@ class Options:
     baseline: Path | None
     threshold: float
     no_replay: bool
+    verbose: bool
     list_cache: bool
     prune_cache: float | None
     list: bool  # last, since from here on the name hides the type
@@ -221,6 +222,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="PERCENT",
         help="the least change that counts (default: 5)",
     )
+    add("-v", "--verbose", action="store_true", help="also print the listings and the full tables")
     add("--no-replay", action="store_true", help="do not time the captured code on this CPU")
 
     add = parser.add_argument_group("instead of a run").add_argument

@@ -14,6 +14,7 @@ from tailcost.results.subject import Subject
 from tailcost.suites import Suite
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, say
+from vmtest.guests import matrix
 from vmtest.guests.guest import Guest, Mode
 from vmtest.guests.matrix import Boots
 from vmtest.kernels import patches
@@ -60,10 +61,13 @@ def hand_over(
     series: Sequence[Patch],
     earlier: Sequence[Subject],
     args: Options,
+    folder: Path,
 ) -> int | None:
     """Return the verdict's exit status, or None if there are neither patches nor a baseline."""
     request = Request(
         say=say,
+        keep=lambda text: matrix.save_details(text, folder),
+        verbose=args.verbose,
         threshold=args.threshold,
         no_replay=args.no_replay,
         patch_titles=[patch.title for patch in series],

@@ -103,6 +103,7 @@ class CompareOptions(Options):
     csv: bool
     budget: float | None
     all: bool
+    verbose: bool
     threshold: float
     no_replay: bool
     any_order: bool
@@ -230,6 +231,7 @@ def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     add = commands["compare"].add_argument
     add("a", type=Path, metavar="A")
     add("b", type=Path, metavar="B")
+    add("-v", "--verbose", action="store_true", help="also print every row, with its interval")
     add("--all", action="store_true", help="every figure, not only the headline ones")
     add("--threshold", type=percent, default=5, metavar="PERCENT", help="default: 5")
     add("--no-replay", action="store_true", help="never run the captured code")

@@ -1,7 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """The arguments of evaluate(): the kernels that vmtest has booted, and what the user asked for."""
 
-from collections.abc import Callable, Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,8 +34,19 @@ class Request:
     """How to evaluate the kernels. With patches or a baseline they get a verdict."""
 
     say: Callable[[str], None]  # reports progress and problems, apart from standard output
+    keep: Callable[[str], None]  # puts the details in a log
     threshold: float  # percent
+    verbose: bool = False  # print the details too
     no_replay: bool = False
     patch_titles: Sequence[str] = ()
     patched_outside_jit: Sequence[str] = ()  # files of the kernel, whose speed replay cannot see
     baseline: Sequence[Subject] = ()  # from baseline.read()
+
+    @contextmanager
+    def details(self) -> Iterator[None]:
+        """Send what is printed meanwhile to the log, and to the terminal only with -v."""
+        with redirect_stdout(io.StringIO()) as text:
+            yield
+        self.keep(text.getvalue())
+        if self.verbose:
+            print(text.getvalue(), end="")

@@ -2,15 +2,16 @@
 """One function for each command. Each returns the exit status."""
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tailcost import audit_command as audit
-from tailcost import output, replay, results, show, summary
+from tailcost import output, overview, project, replay, results, show, stages, summary
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
 from tailcost.audit import audits
-from tailcost.compare import changes, sampling, tables
+from tailcost.compare import answer, changes, sampling, tables
 from tailcost.errors import EXIT_REGRESSION, EXIT_UNUSABLE, TailcostError, warn
 from tailcost.jit import diff, sketch
 from tailcost.results import subject
@@ -37,6 +38,14 @@ def _pairs(a: Path, b: Path) -> list[tuple[Subject, Subject]]:
     return pairs
 
 
+def _print_summary(subjects: Sequence[Subject]) -> bool:
+    """Print the answer and then the tables. Return False if there was nothing to show."""
+    shown = stages.print_stages(subjects)
+    overview.print_overview(subjects)
+    summary.print_remarks(subjects)
+    return summary.print_tables(subjects) or shown
+
+
 def show_command(options: ShowOptions) -> int:
     if options.csv:
         show.as_csv(results.read(options.results))
@@ -44,7 +53,7 @@ def show_command(options: ShowOptions) -> int:
         show.as_benchstat(results.read(options.results))
     elif not options.summary:
         show.as_tables(results.read(options.results))
-    elif not summary.print_summary(_subjects(*options.results)):
+    elif not _print_summary(_subjects(*options.results)):
         raise TailcostError("these results hold no figure of tailcall_cost.")
     return 0
 
@@ -70,7 +79,7 @@ def replay_command(options: ReplayOptions) -> int:
     if options.csv:
         show.as_csv(each.as_run() for each in timed)
     else:
-        summary.print_summary([each.as_subject() for each in timed])
+        _print_summary([each.as_subject() for each in timed])
     for each in replays:
         for text in each.refusals + each.remarks:
             warn(f"{each.subject.runs[0].path}: {text}")
@@ -96,8 +105,13 @@ def compare_command(options: CompareOptions) -> int:
         for number, each in enumerate(comparisons):
             if number:
                 output.line()
-            tables.print_sides(each)
-            tables.print_table(each, traffic)
+            answer.print_answer(each, traffic)
+            if options.verbose or options.all:
+                tables.print_table(replace(each, remarks=[]), traffic)
+        if not (options.verbose or options.all):
+            output.line(
+                f"Every row, with its interval: add -v. The code: {project.command()} jit A B"
+            )
     return EXIT_REGRESSION if any(each.has_regression for each in comparisons) else 0
 
 

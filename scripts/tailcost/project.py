@@ -36,3 +36,8 @@ def binary(name: str) -> Path:
     if not path.exists():
         raise TailcostError(f"{path} is missing. Run 'make tools' in {ROOT}.")
     return path
+
+
+def command() -> str:
+    """Return what the user types to run tailcost: from its checkout, or else from $PATH."""
+    return "./tailcost" if Path.cwd() == ROOT else "tailcost"

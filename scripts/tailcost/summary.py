@@ -2,11 +2,11 @@
 """What a tail call costs on each kernel, in a few tables and sentences."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tailcost import output, ranking, stages, stats
+from tailcost import names, output, ranking, stats
 from tailcost.results import figures, steadiness
 from tailcost.results.case import COST_TEST, KEYS, PER_CALL, PER_CALL_4
 from tailcost.results.fields import Source
@@ -16,10 +16,11 @@ from tailcost.results.subject import Subject, unusual_settings
 
 SUMMARIES = (PER_CALL, PER_CALL_4)
 HEADINGS = ("kernel", "key", "jump", ">insns", *(f">{name}" for name in SUMMARIES), "")
-LEGEND = """\
-insns: instructions per call, counted under QEMU; not a time. per_call:
-ns per call over a chain of 33, or of a ruleset; per_call_4: over a
-chain of 4. ± covers the 95% interval. The caches are hot."""
+COUNTS_LEGEND = "insns: instructions per call, counted under QEMU; not a time."
+TIMES_LEGEND = (
+    "per_call: ns per call over a chain of 33, or of a ruleset; per_call_4: over a chain of 4. "
+    "± covers the 95% interval. The caches are hot."
+)
 
 Rows = list[list[str]]
 
@@ -92,9 +93,9 @@ class Costs:
         table = []
         for subject, shown in self.shown.items():
             kernel, rows = subject.facts.kernel, _rows(shown)
-            names = [kernel, " " + subject.name.removeprefix(kernel).strip()]
-            names = names if len(rows) == len(KEYS) else [subject.name] * len(rows)
-            table += [[name, *row] for name, row in zip(names, rows, strict=True)]
+            parts = [kernel, " " + subject.name.removeprefix(kernel).strip()]
+            parts = parts if len(rows) == len(KEYS) else [subject.name] * len(rows)
+            table += [[part, *row] for part, row in zip(parts, rows, strict=True)]
         return table
 
     def answers(self) -> list[str]:
@@ -126,7 +127,24 @@ def costs(subjects: Sequence[Subject]) -> list[Costs]:
     return list(found.values())
 
 
-def _print_other_hops(subjects: Sequence[Subject]) -> bool:
+def _print_filled(
+    headings: Sequence[str], units: Sequence[str], rows: Rows, indent: str = ""
+) -> None:
+    """Print a table without the columns in which no row has a figure."""
+    kept = [at for at in range(len(headings)) if any(row[at] != "-" for row in rows)]
+    cells = [[row[at] for at in kept] for row in (units, *rows)]
+    output.table([headings[at] for at in kept], cells, indent)
+    output.line()
+
+
+def legend(shown: Sequence[Figure]) -> str:
+    """Explain the columns that these figures fill."""
+    kinds = {figure.is_count for figure in shown if figure.fields.is_per_call}
+    texts = {True: COUNTS_LEGEND, False: TIMES_LEGEND}
+    return " ".join(text for is_count, text in texts.items() if is_count in kinds)
+
+
+def print_other_hops(subjects: Sequence[Subject]) -> bool:
     """Print the cost per call from every test but tailcall_cost. False if there is none."""
     by_origin: dict[TableKey, dict[Subject, Rows]] = defaultdict(lambda: defaultdict(list))
     for subject in subjects:
@@ -137,8 +155,7 @@ def _print_other_hops(subjects: Sequence[Subject]) -> bool:
         for subject, rows in by_subject.items():
             output.paragraph(f"Other hops on {subject.name}")
             output.paragraph(f"({place.origin})")
-            output.table(("hop", *HEADINGS[2:]), [place.units[1:], *rows], "  ")
-            output.line()
+            _print_filled(("hop", *HEADINGS[2:]), place.units[1:], rows, "  ")
     return bool(by_origin)
 
 
@@ -171,18 +188,14 @@ def remarks(subject: Subject) -> list[str]:
     found += steadiness.between(runs)
     if any(figure.span for figure in subject.figures if figure.headline):
         found.append("where its runs are unsteady, the least and the most of them are shown.")
-    return [*dict.fromkeys(found), *steps(subject)]
+    return list(dict.fromkeys(found))
 
 
-def _print_remarks(subjects: Sequence[Subject]) -> None:
-    """Print each remark once, under the kernels that it holds for."""
-    said: dict[str, list[str]] = defaultdict(list)
-    for subject in subjects:
-        for text in remarks(subject):
-            said[text].append(subject.name)
+def _print_by_kernel(texts_of: Mapping[Subject, Sequence[str]]) -> None:
+    """Print each text once, under the kernels that it holds for."""
     by_kernels: dict[str, list[str]] = defaultdict(list)
-    for text, names in said.items():
-        who = "All kernels" if len(names) == len(subjects) > 1 else ", ".join(names)
+    for text in dict.fromkeys(text for texts in texts_of.values() for text in texts):
+        who = names.of_some([each for each in texts_of if text in texts_of[each]], list(texts_of))
         by_kernels[who].append(text)
     for who, texts in by_kernels.items():
         output.paragraph(f"{who}:")
@@ -192,21 +205,18 @@ def _print_remarks(subjects: Sequence[Subject]) -> None:
         output.line()
 
 
-def print_summary(subjects: Sequence[Subject]) -> bool:
-    """Print the tables, rankings and remarks. Return False if there was no cost to show."""
-    shown = _print_other_hops(subjects)
-    shown |= stages.print_stages(subjects)
+def print_remarks(subjects: Sequence[Subject]) -> None:
+    _print_by_kernel({subject: remarks(subject) for subject in subjects})
+
+
+def print_tables(subjects: Sequence[Subject]) -> bool:
+    """Print every hop's cost and the steps in the curves. Return False if there is no cost."""
+    shown = print_other_hops(subjects)
     for each in costs(subjects):
         output.paragraph(each.title)
-        output.table(HEADINGS, [each.place.units, *each.rows])
-        output.line()
-        if answers := each.answers():
-            output.line("One tail call in a chain of 33:")
-            for text in answers:
-                output.paragraph(f"  {text}", "    ")
-            output.line()
+        _print_filled(HEADINGS, each.place.units, each.rows)
         shown = True
-    _print_remarks(subjects)
+    _print_by_kernel({subject: list(steps(subject)) for subject in subjects})
     if shown:
-        print(LEGEND)
+        output.paragraph(legend([figure for subject in subjects for figure in subject.figures]))
     return shown

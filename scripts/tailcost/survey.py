@@ -1,16 +1,18 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Prints what vmtest.sh found on kernels that get no verdict: their diffs, changes and costs."""
+"""Prints what vmtest.sh found on kernels that get no verdict: the answer, then the details."""
 
 import itertools
+import shlex
 from collections.abc import Mapping, Sequence
 
-from tailcost import output, replay, summary
+from tailcost import output, overview, project, replay, stages, summary
 from tailcost.booted import BootedKernel, Request
-from tailcost.compare import cover_letter, tables
-from tailcost.compare.changes import Rules, compare
+from tailcost.compare import answer, cover_letter, tables
+from tailcost.compare.changes import Comparison, Rules, compare
 from tailcost.compare.evidence import Side
 from tailcost.errors import TailcostError
 from tailcost.results.records import Failure
+from tailcost.results.subject import Subject
 
 
 def _replay(sides: Sequence[Side], request: Request) -> None:
@@ -28,17 +30,18 @@ def _replay(sides: Sequence[Side], request: Request) -> None:
         request.say(str(error))
 
 
-def _print_comparison(a: Side, b: Side, request: Request) -> None:
+def _comparison(a: Side, b: Side, request: Request) -> Comparison | None:
     """Compare two kernels, unless one failed a test: a chain that stops short only looks fast."""
     failed = any(side.own_tests.having("FAIL") or side.own_tests.crash for side in (a, b))
     if failed or not a.subject or not b.subject:
-        return
+        return None
     replays = [a.replay, b.replay] if a.replay and b.replay else []
-    rules = Rules(request.threshold, no_replay=request.no_replay)
     try:
-        tables.print_short_table(compare(a.subject, b.subject, replays, rules))
+        rules = Rules(request.threshold, no_replay=request.no_replay)
+        return compare(a.subject, b.subject, replays, rules)
     except TailcostError as error:
         request.say(str(error))
+        return None
 
 
 def _print_selftests(sides: Mapping[BootedKernel, Side]) -> None:
@@ -56,19 +59,55 @@ def _print_selftests(sides: Mapping[BootedKernel, Side]) -> None:
                 output.line(f"    {text}")
 
 
+def _print_answer(subjects: Sequence[Subject], comparison: Comparison | None) -> None:
+    """Print the user's own objects first, since the user asked about those."""
+    stages.print_stages(subjects)
+    if comparison:
+        answer.print_answer(comparison)
+        return
+    if not overview.print_overview(subjects):
+        summary.print_other_hops(subjects)
+    overview.print_releases(subjects)
+    summary.print_remarks(subjects)
+
+
+def _print_next_commands(kernels: Sequence[BootedKernel]) -> None:
+    files = [shlex.quote(str(kernel.results)) for kernel in kernels if kernel.results]
+    folder = shlex.quote(str(next(kernel.results.parent for kernel in kernels if kernel.results)))
+    output.line(f"Every figure: {project.command()} show {folder}")
+    output.line(
+        f"The code: {project.command()} jit {' '.join(files) if len(files) <= 2 else 'FILE FILE'}"
+    )
+
+
 def print_survey(kernels: Sequence[BootedKernel], request: Request) -> None:
-    """Diff each kernel against the one before it in the same mode, and then summarise them all."""
+    """Print the answer. The details add each kernel's diff against the one before it."""
     sides = {kernel: Side.of(kernel) for kernel in kernels}
     with_code = {kernel: side for kernel, side in sides.items() if side.graphs}
     _replay(list(with_code.values()), request)
-    for mode in dict.fromkeys(kernel.mode for kernel in with_code):
-        for a, b in itertools.pairwise(s for k, s in with_code.items() if k.mode == mode):
-            cover_letter.print_diff(a, b)
-            if len(kernels) == 2:
-                _print_comparison(a, b, request)
+    neighbours = [
+        pair
+        for mode in dict.fromkeys(kernel.mode for kernel in with_code)
+        for pair in itertools.pairwise(s for k, s in with_code.items() if k.mode == mode)
+    ]
+    comparison = _comparison(*neighbours[0], request) if len(kernels) == 2 and neighbours else None
     for side in with_code.values():
         side.save_replay()
+
+    subjects = [side.subject for side in sides.values() if side.subject]
     if any(side.has_figures or side.all(Failure) for side in sides.values()):
         output.line()
-        summary.print_summary([side.subject for side in sides.values() if side.subject])
+        _print_answer(subjects, comparison)
+        if comparison and all(change.is_count for change in comparison.changes):
+            # Without times, the code is what tells why the counts differ.
+            cover_letter.print_diff(*neighbours.pop())
+            output.line()
+        _print_next_commands(kernels)
+        with request.details():
+            for pair in neighbours:
+                cover_letter.print_diff(*pair)
+            if comparison:
+                tables.print_table(comparison)
+            output.line()
+            summary.print_tables(subjects)
     _print_selftests(sides)

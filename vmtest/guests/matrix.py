@@ -130,6 +130,11 @@ def save_log(result: Boot, folder: Path, kind: str) -> Path:
     return log
 
 
+def save_details(text: str, folder: Path) -> None:
+    """Keep the listings and the full tables, which only -v prints."""
+    _write(Path(f"{_claim_stem(folder, 'details')}.log"), text.encode(errors="backslashreplace"))
+
+
 def _with_seed(crash: Crash, result: Boot) -> Crash:
     words = re.sub(r"\.?\n", ". ", fuzzing.last_words(result.kernel_log))
     return replace(crash, what=f"{crash.what} ({words})") if words else crash

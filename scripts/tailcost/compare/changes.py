@@ -57,6 +57,7 @@ class Change:
     per_call: bool = False  # the figure is the share of one tail call
     decides: bool = True  # it can set the exit status, as a count does only under --no-replay
     looks_slower: bool = False  # it is unchecked, and would otherwise be slower
+    case: Case = field(default_factory=lambda: Case("", ""))
 
     @property
     def is_exact(self) -> bool:
@@ -188,6 +189,7 @@ def _native(a: Subject, b: Subject, rules: Rules) -> list[Change]:
                 scale=_scale(old[0].fields, difference.a, a.runs, "native", a),
                 caveat=_caveat([*old, *new]),
                 per_call=old[0].fields.is_per_call,
+                case=old[0].fields,
                 decides=rules.no_replay or row.unit not in PERF_COUNTS,
             )
         )
@@ -225,6 +227,7 @@ def _replayed(a: Replay, b: Replay, rules: Rules) -> list[Change]:
                 scale=_scale(old.fields, difference.a, runs, "replay", a.subject),
                 caveat=_caveat([old, new]),
                 per_call=old.fields.is_per_call and old.jump is not None,
+                case=old.fields,
                 same_code=graphs.get(row[:3]) in same,
             )
         )
@@ -237,7 +240,8 @@ def _counted(a: Subject, b: Subject, rules: Rules, *, decide: bool) -> list[Chan
     for row, old, new in _shared(a.runs, b.runs, "insns", rules):
         counts = [min(min(samples.values) for samples in side) for side in (old, new)]
         difference = stats.Difference(counts[0], counts[1])
-        change = Change(row, difference, "", caveat=_caveat([*old, *new]), decides=decide)
+        caveat = _caveat([*old, *new])
+        change = Change(row, difference, "", caveat=caveat, decides=decide, case=old[0].fields)
         changed = change.exceeds(rules.threshold if decide else 0)
         change.verdict = change.direction if changed else "same"
         changes.append(change)
@@ -336,8 +340,6 @@ def compare(a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules) -> 
     if not timed:
         result.remarks.append("No verdict on speed: nothing was timed. Counts are blind to stalls.")
         result.remarks += _check_against_stored_times(a, b, counted)
-    elif any(change.verdict in {"more", "fewer"} for change in result.changes):
-        result.remarks.append("Counts are blind to stalls, so only times get a verdict on speed.")
     if replays:
         old, new = ([*each.refusals, *each.remarks] for each in replays)
         for text in dict.fromkeys(old + new):

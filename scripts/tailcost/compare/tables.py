@@ -2,10 +2,11 @@
 """Prints a comparison: as a table for a commit message, or as CSV."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from tailcost import output
+from tailcost import names, output
 from tailcost.compare.changes import Change, Comparison
 from tailcost.output import Cell
 from tailcost.results import figures
@@ -14,6 +15,7 @@ from tailcost.results.case import COST_TEST, OBJECT_TEST
 CSV_COLUMNS = (
     "test,case,source,a,b,change_pct,verdict,low_pct,high_pct,unit,prog_type,kernel_a,kernel_b"
 )
+INTERVAL = 4  # its place among the cells of a row
 
 
 @dataclass(frozen=True)
@@ -78,15 +80,15 @@ def _cells(change: Change, traffic: Traffic | None) -> list[str]:
     ]
 
 
-def _title(comparison: Comparison, changes: Sequence[Change]) -> str:
+def _provenance(comparison: Comparison, changes: Sequence[Change]) -> str:
+    """Give the unit, the source, the CPU and the number of samples that some rows share."""
     row = changes[0].row
     cpus = dict.fromkeys(str(side.processor("native")) for side in (comparison.a, comparison.b))
     cpu = comparison.replay_cpu if row.source == "replay" else " and ".join(cpus)
     unit = "" if row.source == "insns" else f"{row.unit}, "
     fewest = min((change.n for change in changes), key=lambda n: (len(n), n))
     n = fewest if all(change.n == fewest for change in changes) else f"at least {fewest}"
-    details = filter(None, (unit + figures.provenance(row.source, cpu), n))
-    return f"{row.test} ({row.prog_type}): {', '.join(details)}"
+    return ", ".join(filter(None, (unit + figures.provenance(row.source, cpu), n)))
 
 
 def print_sides(comparison: Comparison) -> None:
@@ -106,6 +108,42 @@ def _print_sizes(comparison: Comparison) -> None:
         output.table(("graph", ">A", ">B", ">change"), rows, "  ")
 
 
+def remarks(comparison: Comparison, shown: Sequence[Change], traffic: Traffic | None) -> list[str]:
+    """List the comparison's own remarks, and those that explain the rows that are shown."""
+    found = list(comparison.remarks)
+    counts = [change for change in shown if change.is_count and change.verdict != "same"]
+    if counts and not all(change.is_count for change in comparison.changes):
+        found.append("Counts are blind to stalls, so only times get a verdict on speed.")
+    if any(map(_is_judged_by_scale, shown)):
+        found.append(
+            '"of N": the figure is too small to judge alone, so the threshold is a share of N.'
+        )
+    if traffic and any(traffic.cores(change) is not None for change in shown):
+        found.append(f"cores: at {traffic.pps:,.0f} packets/s and {traffic.calls} calls a packet.")
+    elif traffic:
+        found.append("--pps gives no cores here, since no row is a time per call.")
+    return found
+
+
+def print_brief(
+    comparison: Comparison, shown: Sequence[Change], sides: tuple[str, str], traffic: Traffic | None
+) -> None:
+    """Print some rows in plain words and without intervals, in one table for each source."""
+    by_source: dict[tuple[str, str], list[Change]] = defaultdict(list)
+    for change in shown:
+        by_source[change.row.source, change.row.unit].append(change)
+    headings = ["", *(f">{side}" for side in sides), ">change", "", *([">cores"] * bool(traffic))]
+    for changes in by_source.values():
+        cells = [_cells(change, traffic) for change in changes]
+        rows = [
+            [names.of_case(change.case), *own[1:INTERVAL], *own[INTERVAL + 1 :]]
+            for change, own in zip(changes, cells, strict=True)
+        ]
+        output.line()
+        output.paragraph(_provenance(comparison, changes))
+        output.table([*headings, ""], rows, "  ")
+
+
 def print_table(comparison: Comparison, traffic: Traffic | None = None) -> None:
     def section(change: Change) -> tuple[str, ...]:
         return change.row.test, *change.row[2:]
@@ -115,23 +153,14 @@ def print_table(comparison: Comparison, traffic: Traffic | None = None) -> None:
         tested = any(change.difference.interval for change in changes)
         headings = ["case", ">A", ">B", ">change", "95% interval" if tested else "", "verdict"]
         headings += [">cores", ""] if traffic else [""]
+        row = changes[0].row
         output.line()
-        output.paragraph(_title(comparison, changes))
+        output.paragraph(f"{row.test} ({row.prog_type}): {_provenance(comparison, changes)}")
         output.table(headings, (_cells(change, traffic) for change in changes), "  ")
     _print_sizes(comparison)
-    remarks = list(comparison.remarks)
-    if any(_is_judged_by_scale(change) for change in comparison.changes):
-        remarks.append(
-            '"of N": the figure is too small to judge alone, so the threshold is a share of N.'
-        )
-    if traffic and any(traffic.cores(change) is not None for change in comparison.changes):
-        remarks.append(
-            f"cores: at {traffic.pps:,.0f} packets/s and {traffic.calls} calls a packet."
-        )
-    elif traffic:
-        remarks.append("--pps gives no cores here, since no row is a time per call.")
-    for text in ["", *remarks] if remarks else []:
-        output.paragraph(text)
+    if texts := remarks(comparison, comparison.changes, traffic):
+        for text in ("", *texts):
+            output.paragraph(text)
 
 
 def print_short_table(comparison: Comparison) -> None:

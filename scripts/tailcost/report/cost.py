@@ -1,19 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """The sections on tailcall_cost: the table, and the two plots of Chaignon (2021)."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tailcost import ranking, summary
+from tailcost.names import MODE_LABEL
 from tailcost.report import panels, plots
 from tailcost.report.panels import Panel, Plot, Section, Table
 from tailcost.results.case import COST_TEST, KEYS
 from tailcost.results.figures import ByCase, Figure
 from tailcost.results.subject import Subject
-
-MODE_LABEL = re.compile(r" \(retpoline \w+\)|, retpoline \w+(?=\))")
 
 Curves = Mapping[Subject, Mapping[int, Figure]]
 
@@ -87,7 +85,12 @@ def _table(costs: summary.Costs) -> Panel:
 
 def sections(subjects: Sequence[Subject]) -> list[Section]:
     tables = list(map(_table, summary.costs(subjects)))
-    table = Section("cost", "One tail call", " ".join(summary.LEGEND.split()), tables)
+    table = Section(
+        "cost",
+        "One tail call",
+        summary.legend([f for each in subjects for f in each.figures]),
+        tables,
+    )
     origins = panels.by_origin((each, _added(each)) for each in subjects)
     shape = " The cost is a curve: the first few calls can be several times cheaper than the rest."
     timed = any(origin.source != "insns" for origin in origins)
