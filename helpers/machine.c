@@ -45,7 +45,7 @@ const char *machine__cpu(void)
 {
 	static char buf[FACT_LEN];
 
-	return read_fact("/proc/cpuinfo", "model name", buf);
+	return arch__cpu_name() ?: read_fact("/proc/cpuinfo", "model name", buf);
 }
 
 static const char *cpu_family(char buf[FACT_LEN])
@@ -95,6 +95,11 @@ static bool clock_counts_instructions(void)
 	return false;
 }
 
+bool machine__clock_is_unverified(void)
+{
+	return !arch__detects_emulation() && strcmp(getenv("TAILCOST_CLOCK") ?: "", "real") != 0;
+}
+
 enum clock_kind machine__clock(void)
 {
 	static enum clock_kind kind = CLOCK_KIND_REAL;
@@ -103,7 +108,9 @@ enum clock_kind machine__clock(void)
 	if (probed)
 		return kind;
 	probed = true;
-	if (arch__is_emulated())
+	if (machine__clock_is_unverified())
+		kind = CLOCK_KIND_EMULATED;
+	else if (arch__is_emulated())
 		kind = clock_counts_instructions() ? CLOCK_KIND_ICOUNT : CLOCK_KIND_EMULATED;
 	return kind;
 }
@@ -201,7 +208,8 @@ void machine__describe(struct json *json)
 	json__string(json, "cpu_family", cpu_family(buf));
 	json__string(json, "cpu_model", cpu_model(buf));
 	json__string(json, "hypervisor", arch__hypervisor());
-	json__string(json, "clock", clock_names[machine__clock()]);
+	json__string(json, "clock",
+		     machine__clock_is_unverified() ? "unverified" : clock_names[machine__clock()]);
 	json__bool(json, "bpf_stats", keeps_bpf_stats());
 	json__bool(json, "perfmon", loads_nothing || machine__has_perfmon());
 	describe_files(json, "mitigations", "/sys/devices/system/cpu/vulnerabilities/*");

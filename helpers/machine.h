@@ -15,6 +15,12 @@ enum clock_kind {
 /* Probed once. No setting can pass emulated time off as real. */
 enum clock_kind machine__clock(void);
 
+/*
+ * Whether this is an architecture on which the suite cannot tell an emulator from a CPU, and the
+ * user has not vouched for it. The clock then counts as emulated, so that no time is reported.
+ */
+bool machine__clock_is_unverified(void);
+
 const char *machine__cpu(void);
 const char *machine__cpu_in_full(void); /* a hypervisor may give several generations one name */
 

@@ -2,7 +2,6 @@
 #include <sys/utsname.h>
 #include <test_progs.h>
 
-#include "arch/cpu.h"
 #include "machine.h"
 #include "results.h"
 #include "summary.h"
@@ -44,11 +43,12 @@ void summary__introduce(void)
 	uname(&uts);
 	summary__line("Kernel: %s", uts.release);
 	summary__line("CPU:    %s", machine__cpu_in_full());
-	summary__line("%s", clock_notes[machine__clock()]);
-	if (!arch__detects_emulation())
-		summary__line("The clock is unverified: on %s the suite cannot tell an emulator "
-			      "from a CPU.",
+	if (machine__clock_is_unverified())
+		summary__line("No time is reported: on %s the suite cannot tell an emulator from a "
+			      "CPU. If this is one, set TAILCOST_CLOCK=real.",
 			      uts.machine);
+	else
+		summary__line("%s", clock_notes[machine__clock()]);
 	if (machine__probe_bpf() > 0)
 		summary__line("BPF run-time stats are on, and add two clock reads to every run.");
 }

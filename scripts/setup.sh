@@ -2,10 +2,11 @@
 # SPDX-License-Identifier: GPL-2.0
 # Installs what is missing: packages through apt, and Python's libraries into .venv.
 #
-# setup.sh [suite | guests | slow]
+# setup.sh [suite | guests | check | slow]
 #   suite    only what builds test_progs
 #   guests   also what boots a ready-made kernel and reads its results
 #            with no argument, also what the experiments, the report, kernel builds and checks need
+#   check    also QEMU and the compiler for arm64 guests, which make check boots
 #   slow     also what make check-slow needs
 set -eu
 cd "$(dirname "$0")/.."
@@ -17,18 +18,20 @@ experiments='libpcap-dev iperf3'
 report='graphviz'
 kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'
 checks='clang-format clang-tidy gcc-bpf shellcheck chromium iproute2 procps openssh-client time'
+arm64='qemu-system-arm gcc-aarch64-linux-gnu'
 slow_checks='mmdebstrap genext2fs'
 
 case ${1-} in
 suite) needed=$suite optional='' requirements='' ;;
 guests) needed="$suite $guests" optional='' requirements=scripts/requirements.txt ;;
-'' | slow)
+'' | check | slow)
 	needed="$suite $guests $experiments $report"
-	optional="$kernel_builds $checks${1:+ $slow_checks}"
+	optional="$kernel_builds $checks${1:+ $arm64}"
+	[ "${1-}" != slow ] || optional="$optional $slow_checks"
 	requirements=tests/requirements.txt
 	;;
 *)
-	echo "usage: setup.sh [suite | guests | slow]" >&2
+	echo "usage: setup.sh [suite | guests | check | slow]" >&2
 	exit 2
 	;;
 esac

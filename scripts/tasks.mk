@@ -40,6 +40,8 @@ ifeq ($(sort $(MAKECMDGOALS)),run setup)
 SETUP := suite
 else ifneq ($(filter check-slow,$(MAKECMDGOALS)),)
 SETUP := slow
+else ifneq ($(filter check bench results,$(MAKECMDGOALS)),)
+SETUP := check
 endif
 
 setup:
@@ -67,7 +69,7 @@ TESTS_check := -m 'not slow' -n 2 --dist loadgroup
 TESTS_check-slow := -m slow
 
 check check-slow:
-	@$(call need_setup,$(VENV)/pytest $(if $(filter check-slow,$@),mmdebstrap genext2fs))
+	@$(call need_setup,$(VENV)/pytest qemu-system-aarch64 $(if $(filter check-slow,$@),mmdebstrap genext2fs))
 	@$(MAKE) -s -j$$(nproc) all tools
 	$(VENV)/python -m pytest $(TESTS_$@) $(PYTEST_FLAGS)
 
@@ -97,7 +99,8 @@ results:
 install: all tools
 	install -d "$(LIBDIR)/build" "$(DESTDIR)$(PREFIX)/bin"
 	tar -c --exclude=__pycache__ CHANGELOG.md COPYING README.md VERSION docs examples helpers \
-		prog_tests progs scripts vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
+		prog_tests progs runner scripts test_progs.[ch] vmtest | tar -x --no-same-owner -C "$(LIBDIR)"
+	install -m 644 Makefile "$(LIBDIR)/suite.mk"
 	install $(TEST_PROGS) "$(LIBDIR)"
 	install $(addprefix $(OUTPUT)/,test_progs-static test_progs-dynamic replay confine.so) "$(LIBDIR)/build"
 	scripts/venv.sh "$(LIBDIR)/.venv" scripts/fleet/requirements.txt

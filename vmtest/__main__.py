@@ -84,7 +84,9 @@ def _run(args: Options) -> int:
     machine = choose_machine(args, job, [each.facts for each in baseline])
     config = kconfig.from_arguments(args.config)
     second = second_mode(args, machine)
-    guests = guest.plan(args.kernel, modes, config, series, second, selftests=args.selftests)
+    guests = guest.plan(
+        args.kernel, modes, config, series, second, selftests=args.selftests, arch=args.arch
+    )
     rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
@@ -131,7 +133,7 @@ def main() -> int:
     if args.list_cache:
         cache.print_entries()
     if args.list:
-        resolve.print_offers()
+        resolve.print_offers(args.arch)
     return _run(args) if args.kernel else 0
 
 

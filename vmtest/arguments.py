@@ -7,6 +7,8 @@ from pathlib import Path
 
 from tailcost.arguments import number, percent
 from tailcost.project import VERSION
+from vmtest import arch
+from vmtest.arch import X86_64, Arch
 from vmtest.guests import cpus, memory
 from vmtest.guests.guest import MODES, Mode
 
@@ -22,7 +24,7 @@ KERNEL is one of:
   v5.10                 a kernel of that series
   v5.10.223, v6.8-rc1   exactly that one; v5.10.0 is the tag v5.10
   build:v5.10           the same, built from source
-  FILE                  a bzImage, a .deb or a source tarball
+  FILE                  a bzImage, an arm64 Image, a .deb or a source tarball
   TREE, TREE@REV        a source tree as it is, or at a git revision
 
 examples:
@@ -43,6 +45,7 @@ class Options:
     """One field for each option, under its long name."""
 
     kernel: list[str]
+    arch: Arch
     retpoline: list[Mode] | None
     patch: list[Path]
     config: list[str]
@@ -89,6 +92,12 @@ def _cpu(text: str) -> str:
     return name
 
 
+def _arch(text: str) -> Arch:
+    if not (found := arch.named(text)):
+        raise argparse.ArgumentTypeError(f"takes {' or '.join(arch.ALL)}, not {text!r}")
+    return found
+
+
 def _size(text: str) -> int:
     try:
         return memory.parse(text)
@@ -127,6 +136,12 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("kernels").add_argument
     add("-k", "--kernel", action="append", default=[], help="may be given several times")
+    add(
+        "--arch",
+        type=_arch,
+        default=arch.of_this_machine(),
+        help=f"of the guests: {' or '.join(arch.ALL)} (default: this machine's)",
+    )
     add(
         "--retpoline",
         type=_modes,
@@ -239,6 +254,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _check_arch(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    """Refuse the options that this architecture's guests do not have."""
+    if args.arch is X86_64:
+        if args.kernel and arch.of_this_machine() is not X86_64:
+            parser.error("x86_64 guests get this machine's own programs, so they need an x86 host")
+        return
+    name = f"--arch {args.arch.name}"
+    if args.retpoline:
+        parser.error(f"--retpoline does not go with {name}, whose JIT has only the plain jump")
+    if args.cpu not in {None, cpus.HOST, cpus.GENERIC}:
+        parser.error(f"--cpu {args.cpu} does not go with {name}, which has one emulated CPU")
+    if args.packets:
+        parser.error(f"--packets does not go with {name}, whose guests have no libpcap")
+
+
 def parse(argv: list[str]) -> Options:
     """What follows the first -- reaches the guest as it is, further --'s included."""
     split = argv.index("--") if "--" in argv else len(argv)
@@ -265,4 +295,5 @@ def parse(argv: list[str]) -> Options:
         parser.error(f"--seed goes with --fuzz, as in --fuzz 1 --seed {args.seed}")
     if args.fuzz and (args.command or args.shell):
         parser.error("--fuzz runs its own command; in yours, give the option to ./test_progs")
+    _check_arch(parser, args)
     return Options(**vars(args))

@@ -16,6 +16,8 @@ from vmtest.guests.initramfs import Job
 
 def _imitation(args: Options, baseline: Sequence[Facts]) -> Imitation | None:
     """Under --baseline it is the baseline's, or the two sides' code would differ by their CPUs."""
+    if args.arch.cpu:
+        return None
     asked = cpus.named(args.cpu or cpus.HOST)
     if not baseline:
         return asked
@@ -32,6 +34,8 @@ def _why_emulated(args: Options, baseline: Sequence[Facts]) -> str | None:
     """None if the guests can run under KVM, where they see this machine's own CPU."""
     if args.accel == "tcg":
         return "--accel tcg says so"
+    if args.arch.cpu:
+        return f"vmtest.sh has no KVM for {args.arch.name}"
     if args.cpu not in {None, cpus.HOST}:
         return f"--cpu {args.cpu} is not the CPU that KVM gives"
     if problem := qemu.kvm_problem():
@@ -45,7 +49,9 @@ def _why_emulated(args: Options, baseline: Sequence[Facts]) -> str | None:
 
 
 def choose_machine(args: Options, job: Job, baseline: Sequence[Facts]) -> qemu.Machine:
-    tools.require("qemu-system-x86_64")
+    tools.require(args.arch.qemu)
+    if args.arch.toolchain:
+        tools.require(args.arch.tool("gcc"))
     imitation, reason = _imitation(args, baseline), _why_emulated(args, baseline)
     if reason and args.accel == "kvm":
         raise VmtestError(f"{reason}.\nUse --accel tcg, or leave it out.")
@@ -62,12 +68,13 @@ def choose_machine(args: Options, job: Job, baseline: Sequence[Facts]) -> qemu.M
         imitation=imitation if reason else None,
         memory=args.memory,
         memory_for_maps=memory.for_maps(args.object) if args.object else 0,
+        arch=args.arch,
     )
 
 
 def second_mode(args: Options, machine: qemu.Machine) -> Mode | None:
     """A patch is tried with retpolines and without. Return the mode that is not the machine's."""
-    if args.retpoline or args.command or args.shell:
+    if args.retpoline or args.command or args.shell or args.arch.cpu:
         return None
     if machine.kvm:
         jump = Defences.of_this_machine().jump

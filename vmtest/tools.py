@@ -16,11 +16,14 @@ Command = Sequence[str | Path]
 
 # The Debian package of each program, where the two names differ.
 PACKAGES = {
+    "aarch64-linux-gnu-gcc": "gcc-aarch64-linux-gnu",
     "apt-cache": "apt",
     "apt-get": "apt",
     "busybox": "busybox-static",
     "dpkg-deb": "dpkg",
     "objcopy": "binutils",
+    "prlimit": "util-linux",
+    "qemu-system-aarch64": "qemu-system-arm",
     "qemu-system-x86_64": "qemu-system-x86",
     "setpriv": "util-linux",
     "taskset": "util-linux",
@@ -33,6 +36,8 @@ def require(name: str) -> Path:
     path = shutil.which(name)
     if not path:
         package = PACKAGES.get(name, name)
+        if "aarch64" in name:  # make setup leaves these out, so that x86 users need not have them
+            raise VmtestError(f"{name} is missing. Install it: sudo apt-get install {package}")
         raise VmtestError(f"{name} is missing: install the package {package}, or run 'make setup'.")
     return Path(path)
 

@@ -8,10 +8,13 @@
 
 #include <stdbool.h>
 
+/* The CPU's name, or NULL if /proc/cpuinfo has it. */
+const char *arch__cpu_name(void);
+
 /* The hypervisor's name, or NULL on bare metal. */
 const char *arch__hypervisor(void);
 
-/* Whether this is QEMU without KVM. It says no if arch__detects_emulation() does. */
+/* Whether this is QEMU without KVM. The answer counts only if arch__detects_emulation(). */
 bool arch__is_emulated(void);
 bool arch__detects_emulation(void);
 

@@ -6,6 +6,11 @@
 
 #define WEAK __attribute__((weak))
 
+WEAK const char *arch__cpu_name(void)
+{
+	return NULL;
+}
+
 WEAK const char *arch__hypervisor(void)
 {
 	return NULL;

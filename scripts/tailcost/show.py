@@ -16,11 +16,13 @@ BAR_WIDTH = 40
 
 def _print_facts(run: Run) -> None:
     facts = run.facts
-    emulated = "" if facts.clock == "real" else ", emulated"
+    emulated = "" if facts.clock in {"real", "unverified"} else ", emulated"
+    # Before format 3, any clock off x86 was taken for real.
+    unverified = facts.clock == "unverified" or (facts.arch != "x86_64" and facts.format < 3)
     lines = {
         "Kernel:": ", ".join(filter(None, (run.name, facts.origin))),
         "CPU:": f"{facts.processor}{emulated}",
-        "Clock:": "" if facts.arch == "x86_64" else "unverified: it may be an emulator's",
+        "Clock:": "unverified: it may be an emulator's" if unverified else "",
         "Options:": " ".join(subject.boot_options(facts)),
         "Settings:": ", ".join(subject.unusual_settings(facts)),
         "Spectre v2:": facts.mitigations.get("spectre_v2", ""),

@@ -70,7 +70,7 @@ def _print_total(guest: Guest, boots: Sequence[Boot], seeds: range) -> None:
 
 def boot_all(guests: Sequence[Guest], seeds: range, machine: Machine) -> list[Boot]:
     """A guest's first failure ends its share of the work."""
-    initramfs.programs()
+    initramfs.programs(machine.arch)
     workers = len(os.sched_getaffinity(0))
     machine = dataclasses.replace(machine, icount=False)  # nothing is timed or counted
     stop = threading.Event()

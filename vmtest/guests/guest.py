@@ -4,6 +4,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from vmtest.arch import X86_64, Arch
 from vmtest.kernels import kconfig
 from vmtest.kernels.build import build, switches_retpolines_at_boot
 from vmtest.kernels.kernel import Kernel
@@ -99,9 +100,12 @@ def plan(
     second_mode: Mode | None = None,
     *,
     selftests: bool = False,
+    arch: Arch = X86_64,
 ) -> list[Guest]:
     """Every -k is found before anything is built, so that a typo costs no build."""
-    found = [resolve(spec, from_source=bool(patches or config or selftests)) for spec in specs]
+    found = [
+        resolve(spec, arch, from_source=bool(patches or config or selftests)) for spec in specs
+    ]
     builder = build_with_selftests if selftests else build
     guests = []
     for what in found:

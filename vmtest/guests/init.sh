@@ -1,7 +1,7 @@
 #!/bin/busybox sh
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=dash
-# The guest's first process. The kernel has ttyS0 to itself. The command's stdout
+# The guest's first process. The kernel has its console to itself. The command's stdout
 # goes to ttyS1, its stderr to ttyS2, and all that the host gets back to ttyS3.
 
 /bin/busybox --install -s /bin

@@ -13,8 +13,9 @@ from typing import Self
 from tailcost import project
 from tailcost.results.mitigations import Imitation
 from vmtest import tools
+from vmtest.arch import Arch
 from vmtest.errors import VmtestError
-from vmtest.guests import libraries
+from vmtest.guests import libraries, userland
 from vmtest.guests.guest import Guest
 
 FOLDERS = ("bin", "dev", "modules", "out", "proc", "sys", "tailcost", "tmp")
@@ -60,8 +61,10 @@ def _name(path: Path) -> str:
 
 
 @cache
-def programs() -> Files:
+def programs(arch: Arch) -> Files:
     """What every guest gets."""
+    if arch.toolchain:
+        return {SUITE: userland.suite(arch), "bin/busybox": userland.busybox(arch)}
     files = {SUITE: project.binary("test_progs-static"), "bin/busybox": tools.require("busybox")}
     if iperf3 := shutil.which("iperf3"):
         files["bin/iperf3"] = Path(iperf3)
@@ -78,8 +81,10 @@ def _copied(path: Path) -> Files:
 
 
 def _files(guest: Guest, job: Job) -> Files:
-    files = programs() | {f"modules/{module.name}": module for module in guest.kernel.modules}
-    if job.may_read_packets:
+    files = programs(guest.kernel.arch) | {
+        f"modules/{each.name}": each for each in guest.kernel.modules
+    }
+    if job.may_read_packets and not guest.kernel.arch.toolchain:
         files[SUITE] = project.binary("test_progs-dynamic")  # the static one has no libpcap
     if job.replaces_suite:
         files[DISPLACED_SUITE] = files.pop(SUITE)

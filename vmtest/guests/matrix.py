@@ -58,7 +58,7 @@ def boot_all(
 
     The output of a guest that has a job of its own goes only to its log, since a verdict follows.
     """
-    initramfs.programs()
+    initramfs.programs(machine.arch)
     order = list(guests) * rounds
     alone = len(order) == 1 or machine.interactive
     workers = 1 if machine.kvm or alone else len(os.sched_getaffinity(0))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tailcost.results.mitigations import Imitation
 from vmtest import tools
+from vmtest.arch import X86_64, Arch
 from vmtest.errors import VmtestError
 from vmtest.guests import cpus, memory
 
@@ -23,24 +24,16 @@ TIMED_OUT = "the guest was still running"
 PERFORMANCE_CORES = Path("/sys/devices/cpu_core/cpus")  # only on Intel's hybrid CPUs
 
 KERNEL_ARGUMENTS = (
-    "console=ttyS0,115200",
     "quiet",
     # With -no-reboot, a panic or an oops ends QEMU and does not hang it.
     "panic=-1",
     "oops=panic",
-    "reboot=t",
     "tailcost.disposable",  # lets test_progs run shapes that could crash the kernel
     "cryptomgr.notests",  # slow under emulation
 )
-ICOUNT_ARGUMENTS = (
-    # The TSC ticks once an instruction. Saying so leaves no calibration error.
-    "tsc_early_khz=1000000",
-    "tsc=reliable",
-    "highres=off",  # 7.3's scheduler would otherwise interrupt every long batch
-    "noapictimer",  # calibrating it is a busy wait, which takes 13 s in a kernel built here
-)
+ICOUNT_ARGUMENTS = ("highres=off",)  # 7.3's scheduler would otherwise interrupt every long batch
 
-# In the order of ttyS0 to ttyS3. See init.sh.
+# The kernel's console, and ttyS1 to ttyS3. See init.sh.
 PORTS = ("console", "stdout", "stderr", "returned")
 
 
@@ -105,18 +98,21 @@ class Machine:
     imitation: Imitation | None = None  # never under KVM, where the guest sees the real CPU
     memory: int | None = None  # in MiB, if the user gave a size
     memory_for_maps: int = 0
+    arch: Arch = X86_64
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
         """The ports are files in the current folder."""
         cmdline = [
+            f"console={self.arch.console}",
             *KERNEL_ARGUMENTS,
-            *(ICOUNT_ARGUMENTS if self.icount else ()),
+            *self.arch.kernel_arguments,
+            *((*self.arch.icount_arguments, *ICOUNT_ARGUMENTS) if self.icount else ()),
             *cpus.boot_options(self.imitation),
             # These come last, since a kernel takes the last of two settings.
             arguments,
             self.append,
         ]
-        command: list[str | Path] = ["qemu-system-x86_64", "-nodefaults", "-no-user-config"]
+        command: list[str | Path] = [self.arch.qemu, "-nodefaults", "-no-user-config"]
         size = self.memory or memory.for_guest(initramfs, self.memory_for_maps)
         command += ["-display", "none", "-no-reboot", "-m", str(size)]
         if self.pinned_to is not None:
@@ -124,7 +120,7 @@ class Machine:
         command += (
             ["-accel", "kvm", "-cpu", "host"]
             if self.kvm
-            else ["-accel", "tcg", "-cpu", cpus.qemu_model(self.imitation)]
+            else ["-accel", "tcg", "-cpu", self.arch.cpu or cpus.qemu_model(self.imitation)]
         )
         if not self.kvm and not self.interactive:
             # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.
@@ -134,7 +130,8 @@ class Machine:
         for port in PORTS:
             terminal = self.interactive and port == "stdout"
             backend = "stdio,signal=off" if terminal else f"file,path={port}"
-            command += ["-chardev", f"{backend},id={port}", "-serial", f"chardev:{port}"]
+            command += ["-chardev", f"{backend},id={port}"]
+        command += self.arch.board
         cmdline_text = " ".join(filter(None, cmdline))
         return [*command, "-kernel", image, "-initrd", initramfs.name, "-append", cmdline_text]
 

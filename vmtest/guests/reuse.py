@@ -16,7 +16,7 @@ def name_of(machine: Machine, image: Path, archive: Path, arguments: str) -> str
     root = archive.with_name("root")
     files = sorted(path for path in root.rglob("*") if path.is_file())
     return cache.digest(
-        cache.file_digest(tools.require("qemu-system-x86_64")),
+        cache.file_digest(tools.require(machine.arch.qemu)),
         cache.file_digest(image),
         machine.command(Path(), archive, arguments),
         [(path.relative_to(root), cache.file_digest(path)) for path in files],

@@ -15,7 +15,7 @@ from pathlib import Path
 from vmtest import tools
 from vmtest.errors import VmtestError, say
 
-SECTIONS = ("kernels", "sources", "builds", "selftests", "boots", "apt")
+SECTIONS = ("kernels", "sources", "builds", "selftests", "boots", "userland", "apt")
 DAY = 24 * 3600
 
 # A file that marks a folder as ours. In an entry, it holds the checksums of the other files.

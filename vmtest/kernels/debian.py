@@ -8,13 +8,14 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from email.parser import HeaderParser
 from pathlib import Path
 
 from vmtest import tools
+from vmtest.arch import X86_64, Arch
 from vmtest.errors import NotOfferedError, VmtestError, say
 from vmtest.kernels import cache
 from vmtest.kernels.version import Version
@@ -34,7 +35,7 @@ MAIN_ARCHIVE = {*SUITES, "oldstable", "stable", "testing", "unstable", "sid"}
 
 # The cloud flavour boots quickest. From 6.19 the image is in linux-binary.
 IMAGE = re.compile(
-    r"linux-(?:image|binary|binary-unsigned)-(\d+\.\d+\.\d.*-cloud-amd64)(?:-unsigned)?"
+    r"linux-(?:image|binary|binary-unsigned)-(\d+\.\d+\.\d.*-cloud-(?:amd64|arm64))(?:-unsigned)?"
 )
 SOURCE = re.compile(r"linux-source-(\d+\.\d+)")
 
@@ -47,10 +48,16 @@ class Offer:
     suite: str
     packages: tuple[str, ...]
     package_version: str
+    arch: Arch
 
     @property
     def origin(self) -> str:
         return f"Debian {self.suite}, {self.package_version}"
+
+
+def cache_name(name: str, arch: Arch) -> str:
+    """The name of a cache entry that each architecture has its own of."""
+    return name if arch is X86_64 else f"{name}-{arch.name}"
 
 
 def mirror() -> str:
@@ -72,13 +79,13 @@ def mirror() -> str:
     raise NotOfferedError("apt names no Debian mirror here; set TAILCOST_DEBIAN_MIRROR")
 
 
-def _configure(state: Path, suite: str, uri: str) -> None:
+def _configure(state: Path, suite: str, arch: Arch, uri: str) -> None:
     """Write an apt configuration that knows only one suite, and keeps all its files in state."""
     (state / "lists/partial").mkdir(parents=True, exist_ok=True)
     (state / "empty").mkdir(exist_ok=True)
     (state / "status").touch()
     (state / "sources.list").write_text(
-        f"deb [arch=amd64 signed-by={KEYRING}] {uri} {suite} main\n"
+        f"deb [arch={arch.debian} signed-by={KEYRING}] {uri} {suite} main\n"
     )
     settings = {
         "Dir::Etc::SourceList": state / "sources.list",
@@ -89,7 +96,7 @@ def _configure(state: Path, suite: str, uri: str) -> None:
         "Dir::State::Status": state / "status",
         "Dir::Cache": state,
         "Dir::Cache::pkgcache": "pkgcache.bin",
-        "APT::Architecture": "amd64",
+        "APT::Architecture": arch.debian,
         "Acquire::Languages": "none",
     }
     # The machine's proxy settings still apply. Its hooks and extra indexes must not.
@@ -103,17 +110,17 @@ def _configure(state: Path, suite: str, uri: str) -> None:
 
 
 @contextmanager
-def _apt(suite: str) -> Iterator[list[str | Path]]:
+def _apt(suite: str, arch: Arch) -> Iterator[list[str | Path]]:
     """Yield the options that point apt at one suite, after updating that suite's index if old."""
     uri = mirror()
     if not KEYRING.exists():
         raise NotOfferedError(
             "Debian's keys are missing: install debian-archive-keyring, or run 'make setup'"
         )
-    with cache.workspace("apt", f"{suite}-{cache.digest(uri)}") as state:
+    with cache.workspace("apt", f"{cache_name(suite, arch)}-{cache.digest(uri)}") as state:
         options: list[str | Path] = ["-c", state / "apt.conf"]
         stamp = state / "updated"
-        _configure(state, suite, uri)
+        _configure(state, suite, arch, uri)
         if not stamp.exists() or time.time() - stamp.stat().st_mtime > INDEX_LIFETIME:
             say(f"reading the index of Debian {suite}")
             try:
@@ -124,9 +131,9 @@ def _apt(suite: str) -> Iterator[list[str | Path]]:
         yield options
 
 
-def offers(suite: str, pattern: re.Pattern[str]) -> list[Offer]:
+def offers(suite: str, pattern: re.Pattern[str], arch: Arch = X86_64) -> list[Offer]:
     """List the packages of a suite that match IMAGE or SOURCE, the newest first."""
-    with _apt(suite) as options:
+    with _apt(suite, arch) as options:
         known = set(tools.run(["apt-cache", *options, "pkgnames", "linux-"]).split())
         names = {name: match[1] for name in sorted(known) if (match := pattern.fullmatch(name))}
         stanzas = tools.run(["apt-cache", *options, "show", *names]) if names else ""
@@ -137,17 +144,17 @@ def offers(suite: str, pattern: re.Pattern[str]) -> list[Offer]:
         if not version or "linux-binary-" in fields.get("Depends", ""):
             continue
         modules = {f"linux-modules-{names[name]}"} & known
-        found.append(Offer(version, suite, (name, *modules), fields["Version"]))
+        found.append(Offer(version, suite, (name, *modules), fields["Version"], arch))
     return sorted(found, key=lambda offer: offer.version.order, reverse=True)
 
 
-def find(wanted: Version, pattern: re.Pattern[str]) -> Offer:
+def find(wanted: Version, pattern: re.Pattern[str], arch: Arch = X86_64) -> Offer:
     """Return the newest offer of a version or series, from the first suite that has one."""
     nearest = ""
     for suite, (oldest, newest) in SUITES.items():
         if not oldest <= wanted.series <= newest:
             continue
-        for offer in offers(suite, pattern):
+        for offer in offers(suite, pattern, arch):
             if wanted.accepts(offer.version):
                 return offer
             if offer.version.series == wanted.series and not nearest:
@@ -155,9 +162,13 @@ def find(wanted: Version, pattern: re.Pattern[str]) -> Offer:
     raise NotOfferedError(f"not there{nearest}")
 
 
+def fetch(suite: str, arch: Arch, packages: Sequence[str], folder: Path) -> list[Path]:
+    with _apt(suite, arch) as options:
+        tools.run(["apt-get", *options, "download", "-qq", *packages], cwd=folder)
+    return sorted(folder.glob("*.deb"))
+
+
 def download(offer: Offer, folder: Path) -> list[Path]:
     say(f"fetching {offer.packages[0]} from {offer.origin}")
-    with _apt(offer.suite) as options:
-        pinned = [f"{name}={offer.package_version}" for name in offer.packages]
-        tools.run(["apt-get", *options, "download", "-qq", *pinned], cwd=folder)
-    return sorted(folder.glob("*.deb"))
+    pinned = [f"{name}={offer.package_version}" for name in offer.packages]
+    return fetch(offer.suite, offer.arch, pinned, folder)

@@ -2,8 +2,6 @@
 """A bootable kernel, and how one is taken out of packages."""
 
 import os
-import shutil
-import struct
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,14 +9,11 @@ from pathlib import Path
 from typing import Self
 
 from vmtest import tools
+from vmtest.arch import Arch
 from vmtest.errors import VmtestError
+from vmtest.kernels import image
 
 MODULES = ("veth",)
-UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
-
-# Documentation/arch/x86/boot.rst: setup_sects, syssize, the magic number and kernel_version.
-SETUP_HEADER = struct.Struct("<497xB2xI10x4s8xH")
-SECTOR = 512
 
 
 @dataclass(frozen=True)
@@ -51,26 +46,15 @@ class Kernel:
 
     @property
     def release(self) -> str:
-        return read_release(self.image)
+        return image.read(self.image).release
 
-
-def read_release(image: Path, name: str | None = None) -> str:
-    """Read what uname -r will say from a bzImage's header. Errors call the file by name."""
-    name = name or str(image)
-    with image.open("rb") as file:
-        head = file.read(0x10000).ljust(SETUP_HEADER.size, b"\0")
-    setup_sectors, paragraphs, magic, version_at = SETUP_HEADER.unpack_from(head)
-    if magic != b"HdrS":
-        hint = " From a build, give arch/x86/boot/bzImage." if head.startswith(b"\x7fELF") else ""
-        raise VmtestError(f"{name} is not a kernel: no x86 bzImage, .deb or source tarball.{hint}")
-    if image.stat().st_size < (setup_sectors + 1) * SECTOR + (paragraphs - 1) * 16:
-        raise VmtestError(f"{name} is a kernel image that was cut short.")
-    return head[version_at + SECTOR :].split(b"\0")[0].split(b" ")[0].decode(errors="replace")
+    @property
+    def arch(self) -> Arch:
+        return image.read(self.image).arch
 
 
 def check_entry(folder: Path) -> None:
-    """Raise an error unless a cache entry holds a whole kernel image."""
-    read_release(folder / "vmlinuz")
+    image.read(folder / "vmlinuz")
 
 
 def _regular_files(root: Path) -> list[Path]:
@@ -92,12 +76,11 @@ def unpack_debs(debs: Iterable[Path], entry: Path, origin: str) -> None:
                 f"{origin} holds no kernel image.\n"
                 "From Debian's 6.19 on, the image is in linux-binary-*, not linux-image-*."
             )
-        read_release(images[0], origin)
-        shutil.move(images[0], entry / "vmlinuz")
+        image.copy_unpacked(images[0], entry / "vmlinuz", origin)
         for path in files:
             module, is_module, compression = path.name.partition(".ko")
             if is_module and module in MODULES:
                 packed = path.rename(entry / path.name)
                 if compression:
-                    tools.run([UNPACKERS[compression], "-dq", packed])
+                    tools.run([image.UNPACKERS[compression], "-dq", packed])
     (entry / "origin").write_text(origin)

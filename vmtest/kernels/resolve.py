@@ -3,12 +3,14 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from vmtest import tools
+from vmtest.arch import X86_64, Arch
 from vmtest.errors import NotOfferedError, VmtestError
-from vmtest.kernels import cache, debian, sites, source
-from vmtest.kernels.kernel import Kernel, check_entry, read_release, unpack_debs
+from vmtest.kernels import cache, debian, image, sites, source
+from vmtest.kernels.kernel import Kernel, check_entry, unpack_debs
 from vmtest.kernels.source import OLDEST, Commit, Folder, Source
 from vmtest.kernels.version import Version
 
@@ -18,17 +20,19 @@ TARBALL_SUFFIXES = (".tar", ".tgz", ".txz")
 CHECKS = {"kernels": check_entry, "sources": source.check_entry}
 
 
-def _debian_kernel(wanted: Version, entry: Path) -> None:
-    offer = debian.find(wanted, debian.IMAGE)
+def _debian_kernel(arch: Arch, wanted: Version, entry: Path) -> None:
+    offer = debian.find(wanted, debian.IMAGE, arch)
     unpack_debs(debian.download(offer, entry), entry, offer.origin)
 
 
-def _mainline_kernel(wanted: Version, entry: Path) -> None:
-    debs = sites.find_mainline(wanted)
+def _mainline_kernel(arch: Arch, wanted: Version, entry: Path) -> None:
+    debs = sites.find_mainline(wanted, arch)
     origin = f"Ubuntu mainline, v{debs[0].version.tag}"
     unpack_debs([deb.fetch(entry) for deb in debs], entry, origin)
     _require_version(
-        wanted, Version.of_release(read_release(entry / "vmlinuz").replace("-", " ", 1)), origin
+        wanted,
+        Version.of_release(image.read(entry / "vmlinuz").release.replace("-", " ", 1)),
+        origin,
     )
 
 
@@ -49,7 +53,7 @@ def _require_version(wanted: Version, got: Version | None, origin: str) -> None:
         raise VmtestError(f"{origin} holds {got or 'an unknown version'}, not {wanted}.")
 
 
-def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) -> Path:
+def _first_offer(section: str, name: str, wanted: Version, fetchers: dict[str, Fetcher]) -> Path:
     """Return the cache entry for a version, filled from the first site that has it.
 
     The entry has the name that was asked for, such as v6.12, so later runs ask no site.
@@ -68,23 +72,27 @@ def _first_offer(section: str, wanted: Version, fetchers: dict[str, Fetcher]) ->
             return
         raise NotOfferedError("\n".join(reasons))
 
-    return cache.entry(section, str(wanted), fill, CHECKS[section])
+    return cache.entry(section, name, fill, CHECKS[section])
 
 
-def _by_version(wanted: Version, *, from_source: bool) -> Kernel | Source:
+def _by_version(wanted: Version, arch: Arch, *, from_source: bool) -> Kernel | Source:
     """Find a prebuilt kernel of this version, or else its source."""
     if wanted.series < OLDEST:
         raise VmtestError(f"{wanted} is too old: the suite needs Linux 4.19 or later.")
     reasons = []
     if not from_source:
         try:
-            prebuilt = {"Debian": _debian_kernel, "Ubuntu mainline": _mainline_kernel}
-            return Kernel.from_entry(_first_offer("kernels", wanted, {**prebuilt}))
+            prebuilt: dict[str, Fetcher] = {
+                "Debian": partial(_debian_kernel, arch),
+                "Ubuntu mainline": partial(_mainline_kernel, arch),
+            }
+            name = debian.cache_name(str(wanted), arch)
+            return Kernel.from_entry(_first_offer("kernels", name, wanted, prebuilt))
         except NotOfferedError as reason:
             reasons.append(str(reason))
     try:
         sources = {"Debian's sources": _debian_source, "kernel.org": _kernel_org_source}
-        return source.from_entry(_first_offer("sources", wanted, {**sources}))
+        return source.from_entry(_first_offer("sources", str(wanted), wanted, {**sources}))
     except NotOfferedError as reason:
         raise VmtestError(
             "\n".join(
@@ -98,11 +106,17 @@ def _by_file(path: Path) -> Kernel | Source:
     with path.open("rb") as file:
         is_deb = file.read(len(DEB_MAGIC)) == DEB_MAGIC
     is_tarball = any(suffix in TARBALL_SUFFIXES for suffix in path.suffixes[-2:])
-    if not is_deb and not is_tarball:
-        read_release(path)
+    is_image = not is_deb and not is_tarball
+    if is_image and not image.is_packed(path):
+        image.read(path)
         return Kernel(path.absolute(), path.name)
 
     name = f"file-{cache.file_digest(path)[:12]}"
+    if is_image:
+        entry = cache.entry(
+            "kernels", name, lambda to: image.copy_unpacked(path, to / "vmlinuz", str(path))
+        )
+        return Kernel.from_entry(entry, path.name)
     if is_deb and not tools.run(["dpkg-deb", "--field", path.absolute(), "Package"]).startswith(
         "linux-source"
     ):
@@ -140,17 +154,28 @@ def _by_path(spec: str) -> Kernel | Source:
     )
 
 
-def resolve(spec: str, *, from_source: bool = False) -> Kernel | Source:
+def _find(spec: str, arch: Arch, *, from_source: bool) -> Kernel | Source:
     """Return what one -k argument names. With from_source, only a source tree will do."""
     from_source |= spec.lower().startswith("build:")
     name = spec[len("build:") :] if spec.lower().startswith("build:") else spec
     version = Version.parse(name)
     # "linux-6.12" means the folder of that name if there is one. "v6.12" always means the version.
     if version and not (name.lower().startswith("linux-") and Path(name).exists()):
-        return _by_version(version, from_source=from_source)
+        return _by_version(version, arch, from_source=from_source)
     found = _by_path(name)
     if from_source and isinstance(found, Kernel):
         raise VmtestError(f"{name} is already built. Give a version, a source tree or a tarball.")
+    return found
+
+
+def resolve(spec: str, arch: Arch = X86_64, *, from_source: bool = False) -> Kernel | Source:
+    found = _find(spec, arch, from_source=from_source)
+    if isinstance(found, Source):
+        found.arch = arch
+    elif found.arch is not arch:
+        raise VmtestError(
+            f"{spec} is a kernel for {found.arch.name}. Add --arch {found.arch.name}."
+        )
     return found
 
 
@@ -159,12 +184,12 @@ def _newest(offers: list[debian.Offer]) -> dict[tuple[int, int], debian.Offer]:
     return {offer.version.series: offer for offer in reversed(offers)}
 
 
-def print_offers() -> None:
+def print_offers(arch: Arch) -> None:
     print(f"{'-k':8}{'release':10}{'build:':10}from")
     seen = set()
     for suite in debian.SUITES:
         sources = _newest(debian.offers(suite, debian.SOURCE))
-        newest = _newest(debian.offers(suite, debian.IMAGE))
+        newest = _newest(debian.offers(suite, debian.IMAGE, arch))
         for series, offer in newest.items():
             if series not in seen:
                 seen.add(series)

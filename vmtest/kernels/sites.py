@@ -13,6 +13,7 @@ import urllib.request
 from dataclasses import dataclass
 from pathlib import Path
 
+from vmtest.arch import X86_64, Arch
 from vmtest.errors import NotOfferedError, VmtestError, say
 from vmtest.kernels import cache
 from vmtest.kernels.version import Version
@@ -68,13 +69,13 @@ def _stamp(deb: Download) -> str:
     return deb.name.split("_")[-2]
 
 
-def _mainline_build(site: str, version: Version) -> list[Download]:
+def _mainline_build(site: str, version: Version, arch: Arch) -> list[Download]:
     """List the image and module packages of one of Ubuntu's builds, if it has that version."""
-    for folder in (f"{site}/v{version.tag}/amd64", f"{site}/v{version.tag}"):
+    for folder in (f"{site}/v{version.tag}/{arch.debian}", f"{site}/v{version.tag}"):
         debs = [
             Download(folder, name, checksum, version)
             for name, checksum in _checksums(f"{folder}/CHECKSUMS").items()
-            if re.fullmatch(r"linux-(image|modules)-.*-generic_.*_amd64\.deb", name)
+            if re.fullmatch(rf"linux-(image|modules)-.*-generic_.*_{arch.debian}\.deb", name)
         ]
         # A folder can hold two builds, as v5.16's does. Their stamps are dates.
         if stamps := [_stamp(deb) for deb in debs if deb.name.startswith("linux-image")]:
@@ -82,7 +83,7 @@ def _mainline_build(site: str, version: Version) -> list[Download]:
     return []
 
 
-def find_mainline(wanted: Version) -> list[Download]:
+def find_mainline(wanted: Version, arch: Arch = X86_64) -> list[Download]:
     site = _site("TAILCOST_MAINLINE_MIRROR", "https://kernel.ubuntu.com/mainline")
     versions = [wanted]
     if wanted.patch is None:
@@ -90,7 +91,7 @@ def find_mainline(wanted: Version) -> list[Download]:
         listed = filter(None, map(Version.of_release, tags))
         versions = sorted(filter(wanted.accepts, listed), key=lambda v: v.order, reverse=True)
     for version in versions[:MAINLINE_ATTEMPTS]:
-        if debs := _mainline_build(site, version):
+        if debs := _mainline_build(site, version, arch):
             return debs
     raise NotOfferedError("not there")
 

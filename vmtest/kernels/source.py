@@ -7,11 +7,12 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from vmtest import tools
+from vmtest.arch import X86_64
 from vmtest.errors import VmtestError, say
 from vmtest.kernels import cache, mirror
 from vmtest.kernels.version import Version
 
-JIT = "arch/x86/net/bpf_jit_comp.c"
+JIT = X86_64.jit
 OLDEST = (4, 19)
 
 
@@ -21,6 +22,7 @@ class Source(ABC):
     def __init__(self, path: Path, origin: str) -> None:
         self.path = path.resolve()
         self.origin = origin
+        self.arch = X86_64  # what it is to be built for
 
     @abstractmethod
     def read(self, name: str) -> str:
