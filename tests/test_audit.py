@@ -15,17 +15,19 @@ import audits
 from audits import HEADER, audit, build, kinds, sites
 from bench import audit as generated
 from support import ROOT, SAMPLE, records, run, tailcost
-from tailcost.audit import audits as auditing
 from tailcost.audit import objects, paths
+from tailcost.audit.audits import Auditor
 from tailcost.audit.calls import Call, Slot
 from tailcost.audit.code import UnusableError
 from tailcost.audit.flow import spans
 from tailcost.audit.prediction import Prediction
 from tailcost.audit.unit import Unit
+from tailcost.errors import TailcostError
 from tailcost.results import bpf
 from tailcost.results.graph import Function, Graph, ProgArray, Program
 
 EXAMPLE = ROOT / "examples/merged_site.bpf.c"
+AUDITOR = Auditor()
 FORMS = ("--csv", "--json", "--dot")
 LEGACY = 'struct { __u32 words[7]; } jumps SEC("maps") = { { 3, 4, 4, 8, 0, 2 } };'
 
@@ -282,18 +284,20 @@ def damage(data, start, size, rng):
     return bytes(changed)
 
 
-def test_damage_anywhere_is_refused_or_audited(merged):
+def test_damage_anywhere_is_refused_or_audited(tmp_path):
+    source = EXAMPLE.read_text().replace("bpf_tail_call(", "bpf_tail_call_static(")
+    merged = build(tmp_path / "inlined.o", source)  # so that its DWARF is read too
     with merged.open("rb") as file:
         elf = ELFFile(file)
         parts = [(0, 64), (elf["e_shoff"], 64 * elf["e_shnum"])] + [
             (section["sh_offset"], section["sh_size"])
             for section in elf.iter_sections()
-            if section["sh_size"] and "debug" not in section.name
+            if section["sh_size"]
         ]
     rng, audited = random.Random(1), 0
     for _ in range(600):
-        with contextlib.suppress(UnusableError):
-            auditing.of_unit(objects.read("", damage(merged.read_bytes(), *rng.choice(parts), rng)))
+        with contextlib.suppress(UnusableError, TailcostError):
+            AUDITOR.audit(objects.read("", damage(merged.read_bytes(), *rng.choice(parts), rng)))
             audited += 1
     assert 100 < audited < 550
 
@@ -309,8 +313,8 @@ def test_any_code_is_analysed(tmp_path):
             at = code["sh_offset"] + 8 * rng.randrange(code["sh_size"] // 8)
             fields = rng.randrange(256), rng.randrange(256), rng.randint(-9, 3), rng.randint(-9, 70)
             struct.pack_into("<BBhi", data, at, *fields)
-        with contextlib.suppress(UnusableError):
-            audited += bool(auditing.of_unit(objects.read("", bytes(data))).calls)
+        with contextlib.suppress(UnusableError, TailcostError):
+            audited += bool(AUDITOR.audit(objects.read("", bytes(data))).calls)
     assert audited > 30
 
 

@@ -153,9 +153,9 @@ def test_an_array_that_its_loader_left_behind(tmp_path):
         HOP("xdp", spread, jumps, ((struct xdp_md *)ctx)->ingress_ifindex)"""
     path, pins = audits.build(tmp_path / "left.o", source), tmp_path / "pins"
     script = f"""mkdir {pins}; mount -t bpf none {pins}
-        PATH=$PATH:/usr/sbin bpftool prog loadall {path} {pins}
+        PATH=$PATH:/usr/sbin bpftool prog loadall {path} {pins}/all
         for try in $(seq 20); do
-            ./tailcost audit --fail-on empty-slot --loaded {pins}/spread || exit
+            ./tailcost audit --fail-on empty-slot --loaded {pins}/all/spread || exit
         done"""
     text = run("unshare", "--mount", "sh", "-c", script, status=1).stdout
     assert re.search(r"in spread \(id \d+\): jumps is empty.*\n.*last descriptor or pin", text)

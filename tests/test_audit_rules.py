@@ -10,7 +10,8 @@ import audits
 from audit_rule_samples import HELPERS, SAMPLES
 from audits import HEADER, audit, build
 from support import ROOT, run, tailcost, vmtest
-from tailcost.audit import audits as auditing
+from tailcost.audit.audits import Auditor, explain_refusal
+from tailcost.audit.inputs import read_object
 from tailcost.audit.kernels import Effect, Kernels, Target, release
 from tailcost.audit.rules import RULES
 
@@ -58,7 +59,7 @@ def disagreements(folder, series, arch):
         if kernel < release(sample.since, 0):
             continue
         for file in (f"{name}.bad.o", f"{name}.good.o"):
-            found = auditing.of_object(folder / "samples" / file, target).findings
+            found = Auditor(target).audit(read_object(folder / "samples" / file)).findings
             errors = [RULES[each.rule] for each in found if each.severity == "error"]
             claims = [each for rule in errors for each in rule.kernels if target.minds(each)]
             messages = [each.message for each in claims if each.effect is not Effect.CRASHES]
@@ -83,7 +84,12 @@ def test_each_rule_has_a_sample_on_either_side(folder):
     assert {sample.rule for sample in SAMPLES.values()} == set(RULES)
     for name, sample in SAMPLES.items():
         bad, good = (
-            {each.rule for each in auditing.of_object(folder / f"samples/{name}.{side}.o").findings}
+            {
+                each.rule
+                for each in Auditor()
+                .audit(read_object(folder / f"samples/{name}.{side}.o"))
+                .findings
+            }
             for side in ("bad", "good")
         )
         assert sample.rule in bad - good, name
@@ -110,8 +116,18 @@ def test_kernel_and_arch_say_what_is_an_error(folder):
     text = tailcost("audit", folder / "samples/sleeper.bad.o").stdout
     assert "6.12 refuses it and 7.3 loads it" in text
     text = tailcost("audit", folder / "samples/attach-type.bad.o", status=1).stdout
-    assert "expected_attach_type is cgroup_inet4_connect for one, and cgroup_inet4_bind" in text
+    assert (
+        "expected_attach_type is cgroup_inet4_connect for the first, and cgroup_inet4_bind" in text
+    )
     assert "such as 6.12" in tailcost("audit", "--kernel", "new", "any.o", status=2).stderr
+
+
+def test_a_bare_einval_is_explained(folder):
+    path = folder / "samples/devmap.bad.o"
+    [reason] = explain_refusal(path, "6.12.117+deb13-cloud-amd64", "x86_64")
+    assert "xdp_devmap" in reason
+    assert explain_refusal(path, "6.12.40", "x86_64") == []
+    assert explain_refusal(path, "6.12", "x86_64", slots=["jumps:0=entry"]) == []
 
 
 def test_targets_without_direct_jumps(folder):

@@ -2,6 +2,7 @@
 """The command line."""
 
 import argparse
+import functools
 import math
 import re
 import textwrap
@@ -52,13 +53,16 @@ A results file is audited if it holds a snapshot, and gives prices if it holds f
 
 examples:
   tailcost audit --fail-on indirect prog.bpf.o
+  tailcost audit --baseline old/prog.bpf.o prog.bpf.o
+  tailcost audit --kernel 6.1 --slot @slots.txt prog.bpf.o
   tailcost audit prog.bpf.o results
   tailcost audit --dot prog.bpf.o | dot -Tsvg > graph.svg
   sudo tailcost audit --loaded
 
 {textwrap.fill(f"kinds: {', '.join(FindingKind)}; or any warning or note.", 80)}
 
-exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.""",
+exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.
+With --baseline, 1 only if something got worse.""",
     "report": """\
 examples:
   tailcost report -o report.html results""",
@@ -118,6 +122,10 @@ class AuditOptions(Options):
     fail_on: list[str]
     kernel: Release | None
     arch: str | None
+    baseline: list[Path]
+    slot: list[str]
+    set: list[str]
+    print_slots: bool
     csv: bool
     json: bool
     dot: bool
@@ -200,12 +208,19 @@ def _add_audit_options(command: argparse.ArgumentParser) -> None:
     )
     text = "exit with 1 on these findings too"
     add("--fail-on", type=kinds, action="extend", default=[], metavar="KIND,...", help=text)
+    add = functools.partial(command.add_argument, action="append", default=[])
+    text = "exit with 1 only if it is worse than this object, snapshot or saved --json"
+    add("--baseline", type=Path, metavar="OLD", help=text)
+    add("--slot", metavar="MAP:KEY=PROGRAM", help="a slot that the loader fills, or @FILE of them")
+    add("--set", metavar="NAME=VALUE", help="a constant that the loader sets, or @FILE of them")
+    add = command.add_argument
     add("--kernel", type=kernel, metavar="VERSION", help="judge by the rules of this kernel only")
     add("--arch", type=architecture, choices=ARCHITECTURES, help="judge for this architecture only")
     add = command.add_mutually_exclusive_group().add_argument
     add("--csv", action="store_true", help="print the sites as CSV")
     add("--json", action="store_true", help="print everything as JSON")
     add("--dot", action="store_true", help="print the graph for Graphviz")
+    add("--print-slots", action="store_true", help="print the filled slots, for --slot @FILE")
 
 
 def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:

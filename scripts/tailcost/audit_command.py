@@ -3,13 +3,17 @@
 
 import gc
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from tailcost import output, results
 from tailcost.arguments import AuditOptions
-from tailcost.audit import audits, export, loaded, text
-from tailcost.audit.audits import Audit, Inputs
+from tailcost.audit import baseline, export, inputs, loaded, text
+from tailcost.audit.audits import Audit, Auditor
+from tailcost.audit.baseline import Comparison, SavedAudit
+from tailcost.audit.choices import Choices
 from tailcost.audit.findings import Finding
+from tailcost.audit.inputs import Inputs
 from tailcost.audit.kernels import Target
 from tailcost.audit.kinds import Severity
 from tailcost.errors import EXIT_UNUSABLE, TailcostError, warn
@@ -18,47 +22,73 @@ from tailcost.results import subject
 EXIT_FINDING = 1
 
 
-def _is_results(word: str) -> bool:
-    """A word after --loaded may name a file of prices. A pin cannot be opened as a file."""
-    return word.endswith(".jsonl") or (Path(word).is_dir() and any(Path(word).rglob("*.jsonl")))
+def _is_file(word: str) -> bool:
+    """Whether a word after --loaded names an object or results, and no loaded program."""
+    path = Path(word)
+    with suppress(OSError):  # a pin looks like a file, but cannot be opened
+        if "." in path.name and inputs.is_object(path):
+            return True
+    return path.suffix in (".o", ".jsonl") or (path.is_dir() and any(path.rglob("*.jsonl")))
 
 
 def _gather(options: AuditOptions) -> Inputs:
-    inputs, selectors = Inputs(Target(options.kernel, options.arch)), []
+    found, selectors = Inputs(), []
     for word in options.inputs:
-        if options.loaded and not _is_results(word) and not word.endswith(".o"):
+        if options.loaded and not _is_file(word):
             selectors.append(word)
             continue
-        with inputs.trying():
-            inputs.add(Path(word))
+        with found.trying():
+            found.add(Path(word))
     if options.loaded:
-        with inputs.trying():
-            run = loaded.take_snapshot(selectors)
-            inputs.audits += audits.of_graphs(run, audits.snapshots(run), "loaded")
-    elif not inputs.audits and not inputs.problems:
-        for run in inputs.runs:
-            with inputs.trying():
-                inputs.audits += _of_tests(run)
-    return inputs
+        with found.trying():
+            found.units += inputs.read_snapshots(loaded.take_snapshot(selectors), "loaded")
+    elif not found.units and not found.problems:
+        for run in found.runs:
+            with found.trying():
+                found.units += inputs.read_tests(run)
+    return found
 
 
-def _of_tests(run: results.Run) -> list[Audit]:
-    """With nothing else to audit, a results file stands for the programs that its tests loaded."""
-    graphs = [graph for graph in run.graphs if any(each.insns for each in graph.functions)]
-    if not graphs:
-        raise TailcostError(f"{run.path} holds no programs. 'test_progs --snapshot' writes some.")
-    return audits.of_graphs(run, graphs, str(run.path))
-
-
-def _print(found: Sequence[Audit], options: AuditOptions) -> None:
-    if options.csv:
-        export.print_csv(found)
-    elif options.json:
-        export.print_json(found)
-    elif options.dot:
-        export.print_dot(found)
+def _read_baseline(path: Path, auditor: Auditor) -> list[SavedAudit]:
+    """Read saved JSON, or audit an object or a snapshot in the same way as the new one."""
+    if inputs.is_object(path):
+        units = [inputs.read_object(path)]
+    elif path.is_file() and results.is_results_file(path):
+        units = [u for run in results.read([path]) for u in inputs.read_snapshots(run, str(path))]
     else:
-        for number, audit in enumerate(found):
+        return baseline.read_json(path)
+    if not units:
+        raise TailcostError(f"the baseline {path} holds results, but no snapshot.")
+    return [baseline.from_fields(export.fields(auditor.audit(unit))) for unit in units]
+
+
+def _compare(audits: Sequence[Audit], olds: Sequence[SavedAudit]) -> list[Comparison | None]:
+    """Compare each audit with its old self. A snapshot beside objects only gives them slots."""
+    has_objects = not all(audit.unit.is_loaded for audit in audits)
+    return [
+        baseline.compare(olds, baseline.from_fields(export.fields(audit)))
+        if olds and not (has_objects and audit.unit.is_loaded)
+        else None
+        for audit in audits
+    ]
+
+
+def _print(
+    audits: Sequence[Audit], comparisons: Sequence[Comparison | None], options: AuditOptions
+) -> None:
+    if options.csv:
+        export.print_csv(audits)
+    elif options.json:
+        export.print_json(audits, comparisons)
+    elif options.dot:
+        export.print_dot(audits)
+    elif options.print_slots:
+        export.print_slots(audits)
+    elif options.baseline:
+        for line in (line for each in comparisons if each for line in text.comparison(each)):
+            output.line(line)
+    else:
+        for number, audit in enumerate(audits):
             if number:
                 output.line()
             text.print_audit(audit)
@@ -72,26 +102,35 @@ def _fails(finding: Finding, fail_on: Sequence[str]) -> bool:
 
 def run(options: AuditOptions) -> int:
     gc.disable()  # the analysis makes no cycles, and looking for them took a quarter of its time
-    inputs = _gather(options)
-    subjects = subject.group(inputs.runs)
-    found = [audit.priced(subjects) for audit in inputs.audits]
-    if found:
-        _print(found, options)
-    has_figures = any(each.figures for each in subjects)
-    if found and has_figures and not found[0].prices:
+    chosen, found = Choices.parse(options.slot, options.set), _gather(options)
+    if not found.problems:
+        chosen.check(found.objects)
+    auditor = Auditor(Target(options.kernel, options.arch), chosen, found.snapshots)
+    olds = [old for path in options.baseline for old in _read_baseline(path, auditor)]
+    audits, subjects = [], subject.group(found.runs)
+    for unit in found.units:
+        with found.trying():
+            audits.append(auditor.audit(unit).priced(subjects))
+    comparisons = _compare(audits, olds)
+    if audits:
+        _print(audits, comparisons, options)
+    if audits and not audits[0].prices and any(each.figures for each in subjects):
         warn("no estimates: these results hold no times of tailcall_cost's chains.")
-    for problem in inputs.problems:
+    for problem in found.problems:
         warn(problem)
 
-    failing = [
-        (audit, finding)
-        for audit in found
-        for finding in audit.findings
-        if _fails(finding, options.fail_on)
-    ]
-    if options.csv or options.dot:  # which do not show findings
-        for audit, finding in failing:
-            warn(text.as_line(audit, finding))
-    if inputs.problems:
+    if olds:
+        failures = [line for c in comparisons if c and c.regressions for line in text.comparison(c)]
+    else:
+        failures = [
+            text.as_line(audit, finding)
+            for audit in audits
+            for finding in audit.findings
+            if _fails(finding, options.fail_on)
+        ]
+    if options.csv or options.dot or options.print_slots:  # which do not show them
+        for failure in failures:
+            warn(failure)
+    if found.problems:
         return EXIT_UNUSABLE
-    return EXIT_FINDING if failing else 0
+    return EXIT_FINDING if failures else 0

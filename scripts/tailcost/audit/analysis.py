@@ -156,12 +156,15 @@ class Analyzer:
             for number, body in enumerate(self._unit.bodies[program])
             for site, found in self._at_a_glance(body).items()
         }
-        # A finding must not rest on dead code, so only a direct site is taken at a glance.
-        pending = {spot for spot, found in sites.items() if found.jump != DIRECT}
+        # A finding must not rest on dead code, so only a direct site is taken at a glance. Even
+        # that may be dead once the user has set a constant.
+        pending = {
+            s for s, found in sites.items() if found.jump != DIRECT or self._unit.has_settings
+        }
         for walk, expected in self._walks(program) if pending else ():
             for spot in sorted(pending):
                 found = prediction.predict(walk.arrivals[spot], self._unit.maps, walk.is_exact)
-                if walk.width and found.jump == DIRECT:
+                if walk.width and found.jump == DIRECT != sites[spot].jump:
                     found = prediction.only_path_by_path(found)
                 if sites[spot].jump == DEPENDS or found.jump != DEPENDS or found.is_dead:
                     sites[spot] = found

@@ -75,13 +75,18 @@ def _slots(unit: Unit, found: Prediction, crowded: Container[int]) -> Iterator[S
             continue
         size = unit.maps[map_id].max_entries
         vacant = UNKNOWN if unit.fillings[map_id] is Filling.UNKNOWN else EMPTY
+        foreign = unit.foreign_slots[map_id]
+        if foreign and not found.keys:
+            yield Slot(map_id, None, UNKNOWN)
         if found.keys:
             for key in found.keys:
                 if key in array.slots:
                     yield Slot(map_id, key, FILLED, array.slots[key])
+                elif key in foreign:
+                    yield Slot(map_id, key, UNKNOWN)
                 else:
                     yield Slot(map_id, key, PAST_THE_END if size and key >= size else vacant)
-        elif not array.slots or found.is_unfilled:
+        elif not (array.slots or foreign) or found.is_unfilled:
             yield Slot(map_id, None, vacant)
         elif map_id in crowded:
             yield Slot(map_id, None, FILLED)

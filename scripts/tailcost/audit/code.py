@@ -3,17 +3,28 @@
 
 import bisect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from tailcost.audit.flow.values import Maps, Value
+from tailcost.errors import TailcostError
 from tailcost.results import bpf
 from tailcost.results.graph import MAX_FUNCTIONS, Function, SourceLine
 
 
 class UnusableError(Exception):
     """The input cannot be audited. The message says why, and leaves the file's name out."""
+
+
+@contextmanager
+def blaming(name: object) -> Iterator[None]:
+    """Turn an UnusableError into an error for the user, which names the input."""
+    try:
+        yield
+    except UnusableError as error:
+        raise TailcostError(f"cannot audit {name}: {error}.") from error
 
 
 class MapShape(NamedTuple):
@@ -112,3 +123,6 @@ class Body:
         lines = self.function.lines
         after = bisect.bisect_right(lines, index, key=lambda line: line.insn)
         return lines[after - 1] if after and lines[after - 1].line else None
+
+
+Instruction = tuple[Body, int]  # a function, and an index into it

@@ -51,7 +51,7 @@ def differences(a: Traits, b: Traits) -> Iterator[Mismatch]:
     ):
         if ours != theirs and None not in (ours, theirs):
             first, second = (str(each).lower() or "none" for each in (ours, theirs))
-            yield Mismatch(rule, f"{field} is {first} for one, and {second} for the other")
+            yield Mismatch(rule, f"{field} is {first} for the first, and {second} for the second")
     if a.hook and b.hook and a.hook != b.hook and a.attach_type == b.attach_type:
         yield from _of_hooks(a, b)
 
@@ -94,3 +94,18 @@ def within(unit: Unit, array: ProgArray) -> Iterator[tuple[int, Mismatch]]:
         names = f"{unit.program_name(first)} and {unit.program_name(other)}"
         text = f"{names} share {array.name}, but {mismatch.text}"
         yield other, Mismatch(mismatch.rule, text, mismatch.is_sure and is_bound)
+
+
+def with_loaded(
+    unit: Unit, array: ProgArray, snapshot: Unit, loaded: ProgArray
+) -> Iterator[tuple[int, Mismatch]]:
+    """Yield the programs of a file that could not use or enter an array that is loaded."""
+    samples = {unit.traits[each]: each for each in reversed(members(unit, array))}
+    for owner in members(snapshot, loaded)[:1]:
+        theirs = snapshot.graph.programs[owner]
+        for traits, program in reversed(samples.items()):
+            for mismatch in differences(traits, snapshot.traits[owner]):
+                text = f"{unit.program_name(program)} cannot join {theirs.name} (id {theirs.id}) "
+                text += f"in the loaded {loaded.name} (id {loaded.id}), since {mismatch.text}"
+                # The loader may make an array of its own.
+                yield program, Mismatch(mismatch.rule, text, is_sure=False)

@@ -34,6 +34,7 @@ class ElfSection(NamedTuple):
     flags: int
     link: int
     info: int
+    offset: int  # in the file
     data: memoryview
 
     @property
@@ -84,6 +85,7 @@ class Elf:
     """An object file. pyelftools reads its headers, but is too slow for the long tables."""
 
     def __init__(self, data: bytes) -> None:
+        self.data = data
         try:
             file = ELFFile(io.BytesIO(data))
             self._check_header(file, len(data))
@@ -130,7 +132,13 @@ class Elf:
         names = contents[file["e_shstrndx"]]
         return [
             ElfSection(
-                string_at(names, h.sh_name), h.sh_type, h.sh_flags, h.sh_link, h.sh_info, bytes_
+                string_at(names, h.sh_name),
+                h.sh_type,
+                h.sh_flags,
+                h.sh_link,
+                h.sh_info,
+                h.sh_offset,
+                bytes_,
             )
             for h, bytes_ in zip(headers, contents, strict=True)
         ]

@@ -9,6 +9,7 @@ from typing import Any
 from tailcost import output
 from tailcost.audit import calls, paths
 from tailcost.audit.audits import Audit
+from tailcost.audit.baseline import Comparison
 from tailcost.audit.calls import Call, Slot
 from tailcost.audit.findings import Finding, Place, abridged, place_of
 from tailcost.audit.unit import Unit
@@ -60,8 +61,8 @@ def _site(audit: Audit, call: Call) -> dict[str, Any]:
 
 def _row(audit: Audit, call: Call) -> list[output.Cell]:
     slots = [f"{'any' if slot.key is None else slot.key}:{slot.state}" for slot in call.slots]
-    fields: dict[str, Any] = _site(audit, call) | {"object": audit.unit.name, "slots": slots}
-    cells = (fields[column] for column in COLUMNS)
+    site: dict[str, Any] = _site(audit, call) | {"object": audit.unit.name, "slots": slots}
+    cells = (site[column] for column in COLUMNS)
     return [" ".join(map(str, cell)) if isinstance(cell, list) else cell for cell in cells]
 
 
@@ -81,7 +82,8 @@ def _finding(audit: Audit, finding: Finding) -> dict[str, Any]:
     }
 
 
-def _audit(audit: Audit) -> dict[str, Any]:
+def fields(audit: Audit) -> dict[str, Any]:
+    """Return an audit as its JSON has it."""
     unit, shape = audit.unit, audit.paths
 
     def named(programs: Sequence[int]) -> list[str]:
@@ -89,7 +91,7 @@ def _audit(audit: Audit) -> dict[str, Any]:
 
     return {
         "object": unit.name,
-        "kernel": audit.kernel,
+        "kernel": unit.kernel,
         "programs": [
             {
                 "name": program.name,
@@ -125,8 +127,22 @@ def _audit(audit: Audit) -> dict[str, Any]:
     }
 
 
-def print_json(audits: Sequence[Audit]) -> None:
-    print(json.dumps({"format": JSON_FORMAT, "audits": list(map(_audit, audits))}, indent=1))
+def print_json(audits: Sequence[Audit], comparisons: Sequence[Comparison | None]) -> None:
+    listed = list(map(fields, audits))
+    for each, comparison in zip(listed, comparisons, strict=True):
+        if comparison:
+            each["baseline"] = comparison.old.object
+            each["worse"] = [regression._asdict() for regression in comparison.regressions]
+    print(json.dumps({"format": JSON_FORMAT, "audits": listed}, indent=1))
+
+
+def print_slots(audits: Sequence[Audit]) -> None:
+    """Print the filled slots as --slot @FILE reads them."""
+    for unit in (audit.unit for audit in audits):
+        output.line(f"# {unit.name}")
+        for array in unit.graph.arrays:
+            for key, program in sorted(array.slots.items()):
+                output.line(f"{unit.map_name(array.id)}:{key}={unit.program_name(program)}")
 
 
 def _quoted(text: str) -> str:

@@ -80,7 +80,7 @@ def _jump(unit: Unit, call: Call) -> Iterator[Finding]:
         yield Finding(Severity.WARNING, FindingKind.INDIRECT, place_of(call), text, remedy)
     elif call.jump == DEPENDS:
         text = f"the jump in {function} depends{': ' if found.is_dead else ' '}{found.why}"
-        remedy = "Give the loader's constants with --set, or load it and audit that with --loaded."
+        remedy = "Give any constants of the loader's with --set, or load it and ask --loaded."
         yield Finding(Severity.NOTE, FindingKind.DEPENDS, place_of(call), text, remedy)
 
 

@@ -56,7 +56,7 @@ def _bodies(program: Program) -> list[Body]:
     return bodies
 
 
-def read(name: str, graph: Graph) -> Unit:
+def read(name: str, graph: Graph, kernel: str) -> Unit:
     shapes = {
         array.id: MapShape(array.name, MAP_TYPE_PROG_ARRAY, max_entries=array.max_entries)
         for array in graph.arrays
@@ -70,7 +70,7 @@ def read(name: str, graph: Graph) -> Unit:
         for program in graph.programs
     ]
     fillings = dict.fromkeys(shapes, Filling.KERNEL)
-    return Unit(name, graph, bodies, shapes, fillings, traits, is_loaded=True)
+    return Unit(name, graph, bodies, shapes, fillings, traits, kernel)
 
 
 def _key_of_jump(unit: Unit, array: int, destination: int) -> tuple[int, ...]:

@@ -4,13 +4,14 @@
 import bisect
 import struct
 from collections import defaultdict
+from collections.abc import Sequence
 
-from tailcost.audit import btf, elf, maps, sections
-from tailcost.audit.code import Body, UnusableError
+from tailcost.audit import btf, dwarf, elf, maps, sections
+from tailcost.audit.code import Body, Instruction, UnusableError
 from tailcost.audit.elf import Address
 from tailcost.audit.flow import values
 from tailcost.audit.flow.values import Area, From, Maps, Provenance, Ptr, Value
-from tailcost.audit.unit import Unit
+from tailcost.audit.unit import Inlinings, Unit
 from tailcost.results import bpf
 from tailcost.results.graph import (
     MAX_PROGRAMS,
@@ -170,6 +171,21 @@ class _Reader:
                 if first + index in relocated:
                     body.operands[index] = values.unclear(CORE._replace(at=first + index))
 
+    def variables(self) -> dict[str, int]:
+        """Return the size of each global variable."""
+        found = (each for at, each in self.symbols.items() if at not in self.maps)
+        return {self.file.name(each): each.size for each in found if each.type == elf.STT_OBJECT}
+
+    def inlinings(self, wanted: Sequence[Instruction]) -> Inlinings | None:
+        starts = {body: address for address, body in self.bodies.items()}
+        places = [(starts[body][0], starts[body][1] + index * bpf.SIZE) for body, index in wanted]
+        found = dwarf.inlinings(self.file, places)
+        return (
+            None
+            if found is None
+            else dict(zip(wanted, map(found.__getitem__, places), strict=True))
+        )
+
     def programs(self) -> list[Address]:
         """Return the programs: all functions that nothing calls, and all that a slot holds."""
         called = {address for calls in self.calls.values() for address in calls.values()}
@@ -207,4 +223,7 @@ def read(name: str, data: bytes) -> Unit:
         misfits=misfits,
         lacks_map_btf=bool(file.named(".maps")) and not file.named(".BTF"),
         lacks_function_btf=not reader.extension.describes_functions,
+        variables=reader.variables(),
+        big_endian=file.order == ">",
+        read_inlinings=reader.inlinings,
     )

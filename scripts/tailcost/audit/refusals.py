@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tailcost.audit import compatibility, frames, rules
+from tailcost.audit import choices, compatibility, frames, rules
 from tailcost.audit.analysis import Analyzer
 from tailcost.audit.calls import Call
 from tailcost.audit.code import Body
@@ -158,7 +158,7 @@ def _overrides(unit: Unit, analyzer: Analyzer, array: ProgArray) -> Iterator[Bre
                 yield Breach(rules.NO_OVERRIDE, place, text, is_verified if is_bound else bool)
 
 
-def _of_array(unit: Unit, array: ProgArray) -> Iterator[Breach]:
+def _of_array(unit: Unit, array: ProgArray, snapshots: Sequence[Unit]) -> Iterator[Breach]:
     users, shape = unit.users[array.id], unit.maps[array.id]
     if users and not {shape.key_size, shape.value_size} <= {0, 4}:
         sizes = f"keys of {shape.key_size} bytes and values of {shape.value_size or 4}"
@@ -172,11 +172,14 @@ def _of_array(unit: Unit, array: ProgArray) -> Iterator[Breach]:
             text = f"{array.name}[{key}] holds {unit.program_name(program)}, a freplace program"
             is_certain = partial(bool, unit.fillings[array.id].is_certain)
             yield Breach(rules.NO_EXTENSION, Place(program), text, is_certain)
-    for program, mismatch in compatibility.within(unit, array):
+    mismatches = list(compatibility.within(unit, array))
+    if twin := choices.loaded_twin(unit, array, snapshots):
+        mismatches += compatibility.with_loaded(unit, array, *twin)
+    for program, mismatch in mismatches:
         yield Breach(mismatch.rule, Place(program), mismatch.text, partial(bool, mismatch.is_sure))
 
 
-def _of_maps(unit: Unit, analyzer: Analyzer) -> Iterator[Breach]:
+def _of_maps(unit: Unit, analyzer: Analyzer, snapshots: Sequence[Unit]) -> Iterator[Breach]:
     if unit.lacks_map_btf and unit.bodies:
         text = "the file has no BTF, so it does not say what its maps are or what they hold"
         yield Breach(rules.MAP_BTF, Place(0), text)
@@ -187,11 +190,11 @@ def _of_maps(unit: Unit, analyzer: Analyzer) -> Iterator[Breach]:
         )
         yield Breach(rules.SLOT_PAST_END, Place(misfit.program), text)
     for array in unit.graph.arrays:
-        yield from _of_array(unit, array)
+        yield from _of_array(unit, array, snapshots)
         yield from _overrides(unit, analyzer, array)
 
 
-def judge(unit: Unit, breach: Breach, target: Target) -> Iterator[Finding]:
+def _as_finding(unit: Unit, breach: Breach, target: Target) -> Iterator[Finding]:
     """Turn a breach into a finding, unless only other kernels than the target mind it."""
     rule = breach.rule
     if ranges := list(filter(target.minds, rule.kernels)):
@@ -205,18 +208,18 @@ def judge(unit: Unit, breach: Breach, target: Target) -> Iterator[Finding]:
             fates = (f"{kernel[0]}.{kernel[1]} {verbs[bad]} it" for kernel, bad in survey.items())
             text += f", so {' and '.join(fates)}"
         elif is_fatal and not is_error:
-            text += ", if what is loaded includes this"
+            text += ", unless the loader avoids this"
         severity = Severity.ERROR if is_error else Severity.WARNING
         yield Finding(severity, rule.kind, breach.place, text, rule.remedy, rule.name)
 
 
 def find(
-    unit: Unit, analyzer: Analyzer, calls: Sequence[Call], target: Target
+    unit: Unit, analyzer: Analyzer, calls: Sequence[Call], target: Target, snapshots: Sequence[Unit]
 ) -> Iterator[Finding]:
     by_program = defaultdict(list)
     for call in calls:
         by_program[call.program].append(call)
-    breaches = list(_of_maps(unit, analyzer))
+    breaches = list(_of_maps(unit, analyzer, snapshots))
     for program in (_Program(unit, analyzer, own) for own in by_program.values()):
         breaches += program.sites()
         if len(program.bodies) == 1:
@@ -229,4 +232,4 @@ def find(
             remedy = "Ask a verifier, with 'vmtest.sh -k KERNEL --object FILE.o'."
             yield Finding(Severity.NOTE, FindingKind.STACK, Place(program.index), text, remedy)
     for breach in breaches:
-        yield from judge(unit, breach, target)
+        yield from _as_finding(unit, breach, target)

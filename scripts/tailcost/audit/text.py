@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tailcost import output
 from tailcost.audit import calls, findings, loaded, paths
 from tailcost.audit.audits import Audit
+from tailcost.audit.baseline import Comparison
 from tailcost.audit.calls import Call
 from tailcost.audit.findings import Finding, Place, abridged, place_of
 from tailcost.audit.sections import Traits
@@ -66,7 +67,7 @@ def summary(audit: Audit) -> list[str]:
     for array in unit.graph.arrays:
         filling = unit.fillings[array.id]
         size = unit.maps[array.id].max_entries or "?"
-        state = f"{len(array.slots)} of {size} slots filled"
+        state = f"{len(array.slots) + len(unit.foreign_slots[array.id])} of {size} slots filled"
         if filling is Filling.UNKNOWN:
             state = f"the file does not say what its {size} slots hold"
         elif filling is not Filling.KERNEL:
@@ -131,6 +132,19 @@ def site_table(audit: Audit) -> tuple[list[str], list[list[str]]]:
 def left_out(audit: Audit) -> str:
     more = len(audit.calls) - MAX_ROWS
     return f"{more} more sites are in --csv and --json." if more > 0 else ""
+
+
+def comparison(found: Comparison) -> Iterator[str]:
+    """Say whether an audit is worse than its baseline, and then only what got worse."""
+    old, new, regressions = found
+    verdict = f"worse in {_counted(len(regressions), 'way')}" if regressions else "no worse"
+    yield f"{new.object}: {verdict} than {old.object}"
+    told = {""}
+    for regression in regressions:
+        yield f"{regression.where}: {regression.text}"
+        if regression.remedy not in told:
+            told.add(regression.remedy)
+            yield f"    {regression.remedy}"
 
 
 def print_audit(audit: Audit) -> None:
