@@ -15,6 +15,7 @@ static const char *const reasons[NR_OMISSIONS] = {
 	[OMIT_NOT_ETHERNET] = "not Ethernet",
 	[OMIT_TOO_LARGE] = "too large (over " NUMBER(ETH_FRAME_LEN) " bytes)",
 	[OMIT_NO_HEADERS] = "captured without all their headers",
+	[OMIT_TOO_SHORT] = "too short for the kernel to run",
 	[OMIT_TOO_MANY] = "after the first " NUMBER(CAPTURE_MAX_FRAMES) " usable",
 	[OMIT_DROPPED] = "dropped by a rule",
 };
@@ -49,6 +50,31 @@ void capture__close(struct capture *capture)
 		munmap(capture, sizeof(*capture));
 }
 
+static void move_frame(struct capture *capture, size_t to, size_t from)
+{
+	capture->numbers[to] = capture->numbers[from];
+	memmove(&capture->frames[to], &capture->frames[from], sizeof(struct packet));
+}
+
+/* For a tc program, the kernel refuses a frame that ends within its IP header. */
+int capture__keep_runnable(struct capture *capture, int prog_fd)
+{
+	size_t i, kept = 0;
+	long result;
+
+	for (i = 0; i < capture->nr_frames; i++) {
+		result = prog_run__once(prog_fd, &capture->frames[i]);
+		if (result == -EINVAL)
+			capture__omit(capture, OMIT_TOO_SHORT, capture->numbers[i]);
+		else if (result < 0)
+			return (int)result;
+		else
+			move_frame(capture, kept++, i);
+	}
+	capture->nr_frames = kept;
+	return 0;
+}
+
 int capture__keep_passing(struct capture *capture, int prog_fd)
 {
 	size_t i, kept = 0;
@@ -59,9 +85,7 @@ int capture__keep_passing(struct capture *capture, int prog_fd)
 		if (verdict == XDP_DROP) {
 			capture__omit(capture, OMIT_DROPPED, capture->numbers[i]);
 		} else if (verdict == XDP_PASS) {
-			capture->numbers[kept] = capture->numbers[i];
-			memmove(&capture->frames[kept++], &capture->frames[i],
-				sizeof(struct packet));
+			move_frame(capture, kept++, i);
 		} else {
 			printf("packet %lu was neither passed nor dropped: %ld\n",
 			       capture->numbers[i], verdict);

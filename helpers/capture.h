@@ -15,6 +15,7 @@ enum omission {
 	OMIT_NOT_ETHERNET,
 	OMIT_TOO_LARGE,
 	OMIT_NO_HEADERS,
+	OMIT_TOO_SHORT,
 	OMIT_TOO_MANY,
 	OMIT_DROPPED,
 	NR_OMISSIONS,
@@ -43,6 +44,9 @@ void capture__omit(struct capture *capture, enum omission why, unsigned long num
 /* A private copy of the capture in a file, or NULL with errno set. */
 struct capture *capture__open(const char *path);
 void capture__close(struct capture *capture);
+
+/* Keep only the frames that the kernel will run through a program of this one's type. */
+int capture__keep_runnable(struct capture *capture, int prog_fd);
 
 /* Keep only the frames that an XDP program passes, so that each timed run meets every rule. */
 int capture__keep_passing(struct capture *capture, int prog_fd);

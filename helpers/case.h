@@ -17,10 +17,12 @@ struct case_id {
 	const char *key;     /* "static" or "dynamic" */
 	bool has_length;     /* the figure is a point on the curve of cost against length */
 	unsigned int length;
-	const char *metric; /* what was worked out, such as "per_call"; NULL for a whole run */
+	unsigned int stage;  /* the figure is of this program in a user's chain, counted from 1 */
+	const char *program; /* and this is its name */
+	const char *metric;  /* what was worked out, such as "per_call"; NULL for a whole run */
 };
 
-/* VARIANT/KEY/lenNN/METRIC, less the fields that are left out. Returns buf. */
+/* VARIANT/KEY/lenNN/stageNN/PROGRAM/METRIC, less the fields that are left out. Returns buf. */
 const char *case__name(const struct case_id *id, char buf[CASE_NAME_LEN]);
 
 /* Write the fields as members of an open object. */

@@ -46,6 +46,8 @@ static void write_record(const struct figure *figure, const double *values, size
 	json__number(json, "resolution", figure->resolution);
 	json__number(json, "dropped", figure->dropped);
 	json__bool(json, "headline", figure->headline);
+	if (figure->caveat)
+		json__string(json, "caveat", figure->caveat);
 	json__open(json, "values", '[');
 	for (i = 0; i < n; i++)
 		json__number(json, NULL, values[i]);
@@ -68,7 +70,7 @@ void figure__heading(const struct figure *figure)
 static struct estimate print_row(const struct figure *figure, const double *sorted, size_t n)
 {
 	struct estimate e = stats__estimate(sorted, n);
-	char row[400], interval[64] = "", dropped[64] = "";
+	char row[1400], interval[64] = "", dropped[64] = "";
 
 	if (e.bounded) {
 		e.low = MIN(e.low, e.median - figure->resolution);
@@ -80,8 +82,9 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 	}
 	if (figure->dropped)
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
-	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s", figure__name(figure),
-		 figure->jump ?: "", e.median, figure->unit, interval, dropped);
+	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s%s%s", figure__name(figure),
+		 figure->jump ?: "", e.median, figure->unit, interval, dropped,
+		 figure->caveat ? "; " : "", figure->caveat ?: "");
 
 	if (e.bounded)
 		printf("%s; p5 %.2f, p25 %.2f, p75 %.2f, p95 %.2f\n", row,

@@ -14,6 +14,7 @@ struct figure {
 	const char *prog_type; /* "tc" or "xdp" */
 	const char *jump;      /* NULL where no tail call is made */
 	const char *unit;
+	const char *caveat;   /* words that must stand beside it, or NULL */
 	double resolution;    /* the step of the clock behind it; no interval is narrower */
 	unsigned int dropped; /* batches that a signal interrupted */
 	bool headline;	      /* shown in the summary, and compared by default */

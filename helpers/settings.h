@@ -22,6 +22,7 @@
 #define SETTING_PUT "TAILCOST_PUT"
 #define SETTING_SET "TAILCOST_SET"
 #define SETTING_SLOT "TAILCOST_SLOT"
+#define MAX_OBJECT_FILES 16
 
 /* vmtest.sh sets this in a guest. It replays the data from memory, and saves none of it. */
 #define KEEP_FOR_REPLAY "replay"

@@ -13,6 +13,8 @@
 struct object_hits {
 	__u32 count;
 	__u32 first; /* the marker of the first hit */
+	/* Of tail calls, by the counters that helpers/object/count.c adds. */
+	__u32 tries, failures, last_failed;
 };
 
 #endif /* __TAILCALL_OBJECT_H */

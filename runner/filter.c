@@ -8,19 +8,9 @@
 #include <string.h>
 
 #include "filter.h"
+#include "lines.h"
 
 #define BLANKS " \t\r\n"
-#define UTF8_BOM "\xef\xbb\xbf"
-
-static char *trim(char *text)
-{
-	size_t len;
-
-	text += strspn(text, BLANKS);
-	for (len = strlen(text); len && isspace((unsigned char)text[len - 1]); len--)
-		text[len - 1] = '\0';
-	return text;
-}
 
 static int add_one(struct patterns *patterns, const char *spec, bool glob)
 {
@@ -46,38 +36,23 @@ static int add_list(struct patterns *patterns, char *list, bool glob)
 	int err = 0;
 
 	while (!err && (spec = strsep(&list, ","))) {
-		spec = trim(spec);
+		spec = line__trim(spec);
 		if (*spec)
 			err = add_one(patterns, spec, glob);
 	}
 	return err;
 }
 
-static int add_file(struct patterns *patterns, const char *path, bool glob)
+struct pattern_file {
+	struct patterns *patterns;
+	bool glob;
+};
+
+static int add_line(char *line, size_t number, void *ctx)
 {
-	FILE *file = fopen(path, "re");
-	char *line = NULL;
-	size_t size = 0;
-	ssize_t len;
-	int err = 0;
+	const struct pattern_file *file = ctx;
 
-	if (!file)
-		return -errno;
-	while (!err && (len = getline(&line, &size, file)) > 0) {
-		size_t bom = strncmp(line, UTF8_BOM, strlen(UTF8_BOM)) ? 0 : strlen(UTF8_BOM);
-
-		if (memchr(line, '\0', len)) {
-			err = -EILSEQ;
-			break;
-		}
-		line[strcspn(line, "#")] = '\0';
-		err = add_list(patterns, line + bom, glob);
-	}
-	if (!err && ferror(file))
-		err = -errno;
-	free(line);
-	fclose(file);
-	return err;
+	return add_list(file->patterns, line, file->glob);
 }
 
 int patterns__add(struct patterns *patterns, const char *arg, bool glob)
@@ -86,7 +61,7 @@ int patterns__add(struct patterns *patterns, const char *arg, bool glob)
 	int err;
 
 	if (arg[0] == '@')
-		return add_file(patterns, arg + 1, glob);
+		return lines__read(arg + 1, add_line, &(struct pattern_file){ patterns, glob });
 	list = strdup(arg);
 	err = list ? add_list(patterns, list, glob) : -ENOMEM;
 	free(list);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "helpers/settings.h"
+#include "lines.h"
 #include "pcap.h"
 #include "runner.h"
 
@@ -70,7 +71,8 @@ static const struct argp_option option_table[] = {
 	{ .doc = "Measuring:" },
 	{ "results", OPT_RESULTS, "FILE", 0, "Keep the samples and the JIT's output for tailcost" },
 	{ "budget", OPT_BUDGET, "SECONDS", 0, "Sampling time for each timed test (default: 7)" },
-	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0, "Program type of tailcall_cost (default: tc)" },
+	{ "prog-type", OPT_PROG_TYPE, "tc|xdp", 0,
+	  "Program type of tailcall_cost (default: tc), and of an object's untyped sections" },
 	{ "packets", OPT_PACKETS, "FILE", 0,
 	  "Run tailcall_cost_merged and tailcall_object on a pcap or pcapng capture" },
 	{ "counters", OPT_COUNTERS, "EVENTS", 0,
@@ -86,10 +88,11 @@ static const struct argp_option option_table[] = {
 	  "pins or interfaces follow, or all that make tail calls" },
 	{ .doc = "Your own programs, for tailcall_object:" },
 	{ "object", OPT_OBJECT, "FILE.o", 0,
-	  "An XDP or tc object; a second one is compared with the first" },
+	  "An XDP or tc object. --slot can join several into one chain; a second chain is compared with the first" },
 	{ "entry", OPT_ENTRY, "PROGRAM", 0,
 	  "Where a run starts (default: the program in no slot)" },
-	{ "slot", OPT_SLOT, "MAP:KEY=PROGRAM", 0, "Put a program in a prog array" },
+	{ "slot", OPT_SLOT, "MAP:KEY=PROGRAM", 0,
+	  "Put a program in a prog array. This, --set and --put also take @FILE, with one a line" },
 	{ "set", OPT_SET, "NAME=VALUE", 0,
 	  "Set a global variable to a number, an IP address or hex:BYTES" },
 	{ "put", OPT_PUT, "MAP:KEY=VALUE", 0, "Put an entry in any other map" },
@@ -106,8 +109,7 @@ static void add_patterns(struct patterns *patterns, const char *arg, bool glob)
 	int error = patterns__add(patterns, arg, glob);
 
 	if (error)
-		errx(EXIT_SETUP, "cannot read the list %s: %s", arg,
-		     error == -EILSEQ ? "it is not UTF-8 text" : strerror(-error));
+		errx(EXIT_SETUP, "cannot read the list %s: %s", arg, lines__problem(error));
 }
 
 static int parse_workers(const char *arg)
@@ -130,33 +132,72 @@ static int parse_verbosity(const char *arg)
 	return 1 + (int)strlen(arg);
 }
 
-/* Add an argument to a setting as a line. It must have the ':' and '=' of its form, in order. */
-static int add_line(const char *setting, const char *arg, const char *form)
+static int add_line(const char *setting, const char *text)
 {
-	const char *before = getenv(setting), *mark = form, *rest = arg;
+	const char *before = getenv(setting);
 	char *lines;
 	int error;
 
+	if (asprintf(&lines, "%s%s%s", before ?: "", before ? "\n" : "", text) < 0)
+		return ENOMEM;
+	error = setenv(setting, lines, 1) ? errno : 0;
+	free(lines);
+	return error;
+}
+
+struct assignments {
+	const char *option, *form;
+	const char *path; /* NULL for an argument */
+	FILE *lines;
+};
+
+/* It must have the ':' and '=' of its form, in order. A value may be secret, so none is quoted. */
+static int add_assignment(char *text, size_t number, void *ctx)
+{
+	struct assignments *to = ctx;
+	const char *mark = to->form, *rest = text;
+
 	while (rest && (mark = strpbrk(mark, ":=")))
 		rest = strchr(rest, *mark++);
-	if (!rest || !*arg || strchr(arg, '\n'))
-		errx(EXIT_SETUP, "'%s' is not of the form %s", arg, form);
-	if (asprintf(&lines, "%s%s%s", before ?: "", before ? "\n" : "", arg) < 0)
-		return ENOMEM;
-	error = setenv(setting, lines, 1);
+	if (!rest && to->path)
+		errx(EXIT_SETUP, "%s:%zu: the line is not of the form %s", to->path, number,
+		     to->form);
+	if (!rest || strchr(text, '\n'))
+		errx(EXIT_SETUP, "an argument of --%s is not of the form %s", to->option, to->form);
+	return fprintf(to->lines, "%s%s", ftell(to->lines) ? "\n" : "", text) < 0 ? -ENOMEM : 0;
+}
+
+/* The argument is one assignment, or @FILE with one a line. */
+static int add_assignments(const char *option, const char *setting, const char *form, char *arg)
+{
+	struct assignments to = { option, form, *arg == '@' ? arg + 1 : NULL };
+	char *lines;
+	size_t len;
+	int error;
+
+	to.lines = open_memstream(&lines, &len);
+	if (!to.lines)
+		return errno;
+	error = to.path ? lines__read(to.path, add_assignment, &to) : add_assignment(arg, 1, &to);
+	if (error && to.path)
+		errx(EXIT_SETUP, "cannot read the list %s: %s", arg, lines__problem(error));
+	fclose(to.lines);
+	error = error || !len ? -error : add_line(setting, lines);
 	free(lines);
 	return error;
 }
 
 static int add_object(const char *path)
 {
-	const char *before = getenv(SETTING_OBJECT);
+	static int nr_files;
 
-	if (before && strchr(before, '\n'))
-		errx(EXIT_SETUP, "--object takes one object, or two to compare");
+	if (++nr_files > MAX_OBJECT_FILES)
+		errx(EXIT_SETUP, "--object takes at most %d files", MAX_OBJECT_FILES);
 	if (access(path, R_OK))
 		err(EXIT_SETUP, "cannot read %s", path);
-	return add_line(SETTING_OBJECT, path, "FILE.o");
+	if (strchr(path, '\n'))
+		errx(EXIT_SETUP, "--object cannot take a name with a line break. Rename the file.");
+	return add_line(SETTING_OBJECT, path);
 }
 
 static void check_settings(void)
@@ -219,11 +260,11 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 	case OPT_ENTRY:
 		return setenv(SETTING_ENTRY, arg, 1);
 	case OPT_SLOT:
-		return add_line(SETTING_SLOT, arg, "MAP:KEY=PROGRAM");
+		return add_assignments("slot", SETTING_SLOT, "MAP:KEY=PROGRAM", arg);
 	case OPT_SET:
-		return add_line(SETTING_SET, arg, "NAME=VALUE");
+		return add_assignments("set", SETTING_SET, "NAME=VALUE", arg);
 	case OPT_PUT:
-		return add_line(SETTING_PUT, arg, "MAP:KEY=VALUE");
+		return add_assignments("put", SETTING_PUT, "MAP:KEY=VALUE", arg);
 	case OPT_KEEP_DATA:
 		return setenv(SETTING_KEEP_DATA, "1", 1);
 	case OPT_PACKETS:

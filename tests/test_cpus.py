@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from objects import built
 from support import records, rows, tailcost, test_progs, vmtest, write_records
 from tailcost import results
 from tailcost.errors import TailcostError
 from tailcost.results import subject
 from tailcost.results.mitigations import FLAW_OF, RETBLEED, SPECTRE_V2, SRSO, Defences, Imitation
 from tailcost.results.mitigations import ITS as ITS_FLAW
-from test_object import built
 from vmtest.guests import cpus, memory
 
 PRINT = ["./test_progs", "--print-jump", "--print-return"]

@@ -26,7 +26,7 @@ LAYERS = [
     "vmtest.kernels",
     "vmtest.guests",
     "vmtest.arguments",
-    "vmtest.handover vmtest.machine",
+    "vmtest.handover vmtest.machine vmtest.objects",
     "vmtest.__main__",
     "bench studies",
 ]

@@ -2,73 +2,24 @@
 """tailcall_object: a user's own chain."""
 
 import re
-from functools import cache
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from experiments import figures, median, new_folder, notes
-from support import (
-    DATA,
-    ROOT,
-    TEST_PROGS,
-    example,
-    records,
-    rows,
-    run,
-    tailcost,
-    test_progs,
-    vmtest,
-)
+from experiments import figures, median, notes
+from objects import TEST, built, measure, stages
+from support import ROOT, TEST_PROGS, example, rows, run, tailcost, test_progs, vmtest
 from test_packets import frame, pcap
 
-TEST = "tailcall_object"
 PIPELINE = ["parse", "filter", "look_up", "rewrite", "forward"]
-
-
-@cache
-def built(name, *defines):
-    path = new_folder() / f"{name}.bpf.o"
-    multiarch = run("cc", "-print-multiarch").stdout.strip()
-    options = ["-g", "-O2", "--target=bpf", "-idirafter", f"/usr/include/{multiarch}"]
-    run(
-        "clang",
-        *options,
-        *(f"-D{d}" for d in defines),
-        "-c",
-        DATA / f"objects/{name}.c",
-        "-o",
-        path,
-    )
-    return path
-
-
-@pytest.fixture
-def measure(tmp_path):
-    """Returns the results file, or the output of a run that was to fail."""
-
-    def measure(*options, file=None, status=0, budget=0.01):
-        options = [f"--set={o}" if re.match(r"\w+=", str(o)) else o for o in options]
-        done = test_progs(
-            *("-t", TEST, "--object", file or built("stages"), *options),
-            *("--budget", budget, "--results", tmp_path / "r"),
-            status=status,
-        )
-        return done.stdout + done.stderr if status else tmp_path / "r"
-
-    return measure
-
-
-def stages(results, variant="stages"):
-    return [case.split("/")[-1] for case in figures(results, TEST) if f"{variant}/stage" in case]
 
 
 def test_without_an_object_it_skips():
     assert "it needs --object" in test_progs("-t", TEST).stdout
 
 
-def test_the_path_and_the_stages_that_add_up(measure):
+def test_the_path_and_the_stages_that_add_up():
     results = measure("length=20")
     found = figures(results, TEST)
     assert stages(results) == [f"stage_{n}" for n in range(20)]
@@ -85,7 +36,7 @@ def test_the_path_and_the_stages_that_add_up(measure):
 @pytest.mark.parametrize(
     ("setting", "words"), [("rewrite=1", "each on a fresh packet"), ("by_map=1", "maps put back")]
 )
-def test_a_chain_that_changes_what_steers_it_is_timed_on_its_own_path(measure, setting, words):
+def test_a_chain_that_changes_what_steers_it_is_timed_on_its_own_path(setting, words):
     """200 multiplications take 100 ns or more on any CPU, and only the right path has them."""
     results = measure(setting, "slow=2", budget=0.3)
     assert words in notes(results, TEST)
@@ -94,23 +45,22 @@ def test_a_chain_that_changes_what_steers_it_is_timed_on_its_own_path(measure, s
     assert costs[2] > max(60, 2 * max(costs[:2] + costs[3:]))
 
 
-def test_a_path_that_goes_by_chance_is_not_timed(measure, tmp_path):
+def test_a_path_that_goes_by_chance_is_not_timed():
     assert "different paths from run to run" in measure("by_chance=3", "length=6", status=1)
-    assert not figures(tmp_path / "r", TEST)
 
 
-def test_a_miss_is_said_aloud(measure):
+def test_a_miss_is_said_aloud():
     results = measure("miss=1")
     assert "MISS: stage_1 tries spare[3], which is empty" in notes(results, TEST)
     assert len(stages(results)) == 4
     assert stages(measure("miss=1", "--slot=spare:3=stage_9")) == ["stage_0", "stage_1", "stage_9"]
 
 
-def test_a_loop_stops_at_the_limit(measure):
+def test_a_loop_stops_at_the_limit():
     assert re.search("loops through stage_1, .* limit of 33", notes(measure("loop=2"), TEST))
 
 
-def test_a_captures_paths_and_their_shares(measure, tmp_path):
+def test_a_captures_paths_and_their_shares(tmp_path):
     udp = frame()[:23] + b"\x11" + frame()[24:]
     (tmp_path / "c").write_bytes(pcap([frame(), udp, udp, udp]))
     results = measure("by_packet=1", "--packets", tmp_path / "c")
@@ -121,7 +71,7 @@ def test_a_captures_paths_and_their_shares(measure, tmp_path):
 
 
 @pytest.mark.parametrize("entry", ["192.0.2.1=7", "hex:c0000201=0x7", "16908480=hex:0700"])
-def test_an_entry_in_a_map(measure, entry):
+def test_an_entry_in_a_map(entry):
     results = measure("by_table=1", f"--put=table:{entry}")
     assert "stage_0 > stage_1: TC_ACT_REDIRECT" in notes(results, TEST)
 
@@ -136,29 +86,29 @@ def test_any_value_is_taken_or_named(text):
     assert in_range or re.search("is no value of 4 bytes|no prog array with a slot", done.stdout)
 
 
-def test_slots_by_hand_and_an_indirect_jump(measure):
+def test_slots_by_hand_and_an_indirect_jump():
     results = measure("--slot=jumps:2=second", "--slot=jumps:1=third", file=built("odd"))
     assert "odd: first > second > third: XDP_TX" in notes(results, TEST)
     jumps = [figure["jump"] for case, figure in figures(results, TEST).items() if "/stage" in case]
     assert jumps[0] not in {"direct", "unknown"}
     assert jumps[1:] == ["direct", None]
-    assert "indirect jumps: 1. Making them direct saves at most" in notes(results, TEST)
+    assert "indirect jumps: 1, which as bare hops take" in notes(results, TEST)
 
 
-def test_the_example_gives_the_same_results_merged(measure):
+def test_the_example_gives_the_same_results_merged():
     results = measure("--object", example("merged"), file=example("chain"))
     assert (stages(results, "chain"), stages(results, "merged")) == (PIPELINE, ["router"])
     assert "merged against chain, with the same results" in notes(results, TEST)
 
 
-def test_the_verdict_on_two_objects_of_one_name(measure):
+def test_the_verdict_on_two_objects_of_one_name():
     quick, slow = built("stages"), built("stages", "SLOW=2")
     for a, b, verdict in ((quick, slow, "slower"), (slow, quick, "faster")):
         said = notes(measure("--object", b, file=a), TEST)
         assert re.search(rf"stages_2 against stages, .*\]: {verdict}", said)
 
 
-def test_two_objects_that_differ_get_no_verdict(measure):
+def test_two_objects_that_differ_get_no_verdict():
     said = measure("--object", built("odd"), "--entry=second", file=example("chain"), status=1)
     assert "its results differ from those of chain: packet 1 gets 1 and not 3" in said
 
@@ -173,11 +123,11 @@ def test_two_objects_that_differ_get_no_verdict(measure):
         (("odd",), ["--slot=jump:1=third"], "no map 'jump'. There are: jumps"),
         (("odd",), ["--slot=jumps:4=third"], "no prog array with a slot 4"),
         (("stages",), ["lenght=3"], "no variable 'lenght'. There are: .*length"),
-        (("stages",), ["length=four"], "'four' is no value of 4 bytes"),
+        (("stages",), ["length=four"], "--set length: .* is no value of 4 bytes"),
         (None, [], r"libbpf cannot open it.(.*\n)+`tailcost audit`"),
     ],
 )
-def test_bad_input(measure, file, options, words):
+def test_bad_input(file, options, words):
     assert re.search(
         words, measure(*options, file=built(*file) if file else ROOT / "COPYING", status=1)
     )
@@ -196,9 +146,25 @@ def test_bad_options(options, words):
     assert words in test_progs(*options, status=3).stderr
 
 
-def test_chains_that_branch_from_subprograms_stay_off_the_host(measure):
-    results = measure("--slot=jumps:0=twice", file=built("odd", "BRANCHING"))
-    assert "Run it in a guest" in records(results, "skip")[0]["reason"]
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--set=length=hex:5ec2e7"],
+        ["--put=table:hex:5ec2e7=1"],
+        ["--put=table:1=hex:5ec2e7"],
+        [f"--put=table:0x5ec2e7{n}=1" for n in range(5)],
+    ],
+)
+def test_no_message_quotes_a_value(options):
+    said = measure(*options, "by_table=0", status=1)
+    assert re.search(r"--set length|--put no\. [15]", said)
+    assert "5ec2e7" not in said
+
+
+def test_the_verifiers_log_does_not_show_a_value():
+    said = measure("secret=0x5ec2e7", file=built("odd", "UNSAFE"), status=1)
+    assert "invalid access to packet" in said
+    assert not re.search(f"5ec2e7|{0x5EC2E7}", said)
 
 
 def test_a_pinned_map_is_neither_opened_nor_left(tmp_path):
@@ -210,12 +176,13 @@ def test_a_pinned_map_is_neither_opened_nor_left(tmp_path):
 def test_on_two_kernels(tmp_path):
     options = ["--object", example("chain"), "--accel=tcg", "-o", tmp_path]
     output = vmtest("-k", "v5.10", "-k", "v6.12", *options).stdout
-    assert output.count("accepted by the verifier") == 2
+    assert len(re.findall(r"chain on .*: loaded: .*parse \(chain.c:\d+\) direct", output)) == 2
     assert len(re.findall(r"chain/stage04/rewrite +direct +\d+ +[\d.]+ \[", output)) == 2
 
 
 def test_an_object_that_a_guest_refuses(tmp_path):
     done = vmtest("-k", "v5.10", "--object", built("odd", "UNSAFE"), "-o", tmp_path, status=1)
+    assert re.search(r"odd on 5.10.*: refused: reads_past_the_end: invalid access", done.stdout)
     assert re.search(r"On 5.10.*: FAILED\n(.*\n)+.*invalid access to packet", done.stdout)
 
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
+from objects import built
 from support import records, tailcost, test_progs, vmtest
-from test_object import built
 from test_packets import frame, pcap
 from test_reuse import MACHINE
 from vmtest.guests.boot import boot

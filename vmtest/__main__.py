@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 
 from tailcost.errors import status_of
-from vmtest import arguments, scratch
+from vmtest import arguments, objects, scratch
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import fuzzing, guest, jobs, matrix, selftests
@@ -22,21 +22,6 @@ DEFAULT_COMMAND = jobs.command(*jobs.TESTS)
 KVM_BOOTS = 5  # a boot is one sample of a native figure
 
 
-def _with_objects(job: Job, args: Options) -> Job:
-    """Alone, unless a verdict needs the other tests too. Two objects may have one name."""
-    command = list(job.command) if args.patch or args.baseline else ["./test_progs"]
-    command += ["-a", "tailcall_object"]
-    objects = {f"/object{n}/{path.name}": path for n, path in enumerate(args.object, 1)}
-    for path in args.object:
-        if not path.is_file():
-            raise VmtestError(f"cannot read {path}: there is no such file.")
-    given = {"object": objects, "slot": args.slot, "set": args.set, "put": args.put}
-    command += [f"--{option}={value}" for option, values in given.items() for value in values]
-    command += [f"--entry={args.entry}"] if args.entry else []
-    command += ["--keep-data"] if args.keep_data else []
-    return dataclasses.replace(job, command=command, placed=objects)
-
-
 def _job(args: Options) -> Job:
     if args.shell and not sys.stdin.isatty():
         # Piped input would reach the serial port before the guest listens. Make it a script.
@@ -45,7 +30,7 @@ def _job(args: Options) -> Job:
     default = () if args.shell else DEFAULT_COMMAND
     job = Job(args.command or default, args.copy, interactive=args.shell)
     if args.object:
-        job = _with_objects(job, args)
+        job = objects.add_to_job(job, args)
     return job.with_packets(args.packets) if args.packets else job
 
 

@@ -60,6 +60,7 @@ class Options:
     selftests: bool
     object: list[Path]
     entry: str | None
+    prog_type: str | None
     slot: list[str]
     set: list[str]
     put: list[str]
@@ -220,7 +221,8 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     add = parser.add_argument_group("your own programs, as for test_progs").add_argument
-    add("--object", type=Path, action="append", default=[], metavar="FILE.o", help="one or two")
+    add("--object", type=Path, action="append", default=[], metavar="FILE.o", help="of any type")
+    add("--prog-type", choices=("tc", "xdp"), help="of sections that give none")
     add("--entry", metavar="PROGRAM")
     add("--slot", action="append", default=[], metavar="MAP:KEY=PROGRAM")
     add("--set", action="append", default=[], metavar="NAME=VALUE")
@@ -281,10 +283,10 @@ def parse(argv: list[str]) -> Options:
         parser.error(f"--boots takes a number from 1 to {MAX_BOOTS}")
     if args.packets and args.shell:
         parser.error("--packets does not go with --shell: bring the capture with --copy")
-    if not args.object and (args.entry or args.slot or args.set or args.put or args.keep_data):
-        parser.error("--entry, --slot, --set, --put and --keep-data go with --object")
-    if len(args.object) > 2:
-        parser.error("--object takes one object, or two to compare")
+    if not args.object and (
+        args.entry or args.slot or args.set or args.put or args.keep_data or args.prog_type
+    ):
+        parser.error("--entry, --slot, --set, --put, --prog-type and --keep-data go with --object")
     if args.object and (args.command or args.shell or args.fuzz):
         parser.error("--object runs its own command; for yours, bring the object with --copy")
     if args.patch and args.baseline:

@@ -1,177 +1,157 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Opens and loads a user's object with libbpf, apart from all else on the machine. */
+/* Loads an object's wanted programs with the maps that they use, and fills its slots. */
 #include <test_progs.h>
 
-#include "../settings.h"
 #include "object.h"
-#include "tailcall_object.skel.h"
 
-#define LOG_SIZE (16 << 20)
-#define LOG_LINES 12
-#define SEE_AUDIT "\n`tailcost audit` reads any object, and shows its tail calls."
-
-/* Untouched unless a program is refused, so it takes no memory. */
-static char verifier_log[LOG_SIZE];
-static char libbpf_said[512];
-
-static int keep_warning(enum libbpf_print_level level, const char *format, va_list args)
+/* Whether a wanted program uses the map, in any of the parts that share it. */
+static bool is_needed(const struct object *o, const struct object_map *map,
+		      const struct bpf_map *opened)
 {
-	if (level == LIBBPF_WARN && !*libbpf_said)
-		vsnprintf(libbpf_said, sizeof(libbpf_said), format, args);
-	libbpf_said[strcspn(libbpf_said, "\n")] = '\0';
-	return 0;
+	const struct object_program *program;
+
+	if (bpf_map__is_internal(opened) || names__has(&map->part->file.inner_maps, map->name))
+		return true;
+	for (program = o->programs; program < o->programs + o->nr_programs; program++)
+		if (program->wanted &&
+		    (program->code->has_unknown_insn ||
+		     names__has(&program->code->maps, map->name)) &&
+		    object__find_map(o, program->part, map->name) == map->owner)
+			return true;
+	return false;
 }
 
-static bool can_test_run(const struct bpf_program *prog)
+static void choose_maps(struct object *o, struct part *part, enum load_purpose purpose)
 {
-	enum bpf_prog_type type = bpf_program__type(prog);
+	struct object_map *map = o->maps;
+	struct bpf_map *opened;
 
-	return type == BPF_PROG_TYPE_XDP || type == BPF_PROG_TYPE_SCHED_CLS ||
-	       type == BPF_PROG_TYPE_SCHED_ACT;
-}
-
-/* --entry, if this object has it. */
-static struct bpf_program *named_entry(const struct object *o)
-{
-	const char *name = getenv(SETTING_ENTRY);
-
-	return name ? bpf_object__find_program_by_name(o->obj, name) : NULL;
-}
-
-/* Programs of other types stay unloaded. One whose section gives no type gets that of the rest. */
-static int choose_programs(struct object *o)
-{
-	struct bpf_program *prog, *model = named_entry(o);
-	int err;
-
-	if (model && !can_test_run(model) && bpf_program__type(model) != BPF_PROG_TYPE_UNSPEC)
-		return object__refuse(
-			o, "%s is a %s program, and only XDP and tc can be timed." SEE_AUDIT,
-			bpf_program__name(model),
-			libbpf_bpf_prog_type_str(bpf_program__type(model)));
-	bpf_object__for_each_program(prog, o->obj) {
-		bpf_program__set_autoload(prog, can_test_run(prog) || prog == named_entry(o));
-		if (can_test_run(prog) && (!model || !can_test_run(model)))
-			model = prog;
+	/* The outline lists each part's maps in libbpf's order. */
+	bpf_object__for_each_map(opened, part->obj) {
+		while (map->part != part)
+			map++;
+		map->map = purpose == LOAD_TO_VERIFY || is_needed(o, map, opened) ? opened : NULL;
+		bpf_map__set_autocreate(opened, map->map);
+		if (map->type == BPF_MAP_TYPE_PROG_ARRAY)
+			bpf_map__set_max_entries(opened, map->max_entries);
+		/* A map of maps takes only those with the very flags of its template. */
+		if (purpose == LOAD_TO_EXPLORE && !names__has(&part->file.inner_maps, map->name))
+			contents__allow_mmap(opened);
+		map++;
 	}
-	if (!model || !can_test_run(model))
-		return object__refuse(
-			o, "it has no XDP or tc program, and only those can be timed." SEE_AUDIT);
+}
 
-	err = object__set_up_open(o);
-	bpf_object__for_each_program(prog, o->obj) {
-		if (bpf_program__type(prog) != BPF_PROG_TYPE_UNSPEC)
+static void choose_programs(struct object *o, const struct part *part)
+{
+	struct object_program *program;
+
+	for (program = o->programs; program < o->programs + o->nr_programs; program++) {
+		if (program->part != part)
 			continue;
-		bpf_program__set_type(prog, bpf_program__type(model));
-		bpf_program__set_expected_attach_type(prog,
-						      bpf_program__expected_attach_type(model));
+		program->prog = bpf_object__find_program_by_name(part->obj, program->code->name);
+		bpf_program__set_autoload(program->prog, program->wanted);
+		bpf_program__set_type(program->prog, program->type);
+		bpf_program__set_expected_attach_type(program->prog, program->attach_type);
+		bpf_program__set_flags(program->prog, program->flags);
+	}
+}
+
+static bool have_one_shape(const struct bpf_map *a, const struct bpf_map *b)
+{
+	return bpf_map__type(a) == bpf_map__type(b) &&
+	       bpf_map__key_size(a) == bpf_map__key_size(b) &&
+	       bpf_map__value_size(a) == bpf_map__value_size(b);
+}
+
+/* The parts before this one are loaded. */
+static int take_shared_maps(const struct object *o, const struct part *part)
+{
+	const struct object_map *map;
+	int err = 0;
+
+	for (map = o->maps; map < o->maps + o->nr_maps && !err; map++) {
+		if (map->part != part || map->owner == map || !map->map)
+			continue;
+		if (!map->owner->map || !have_one_shape(map->map, map->owner->map))
+			return part__fail(part, "it pins a map %s, as %s does, but the two differ.",
+					  map->name, map->owner->part->file.path);
+		err = bpf_map__reuse_fd(map->map, bpf_map__fd(map->owner->map));
 	}
 	return err;
 }
 
-int object__open(struct object *o)
+static int refuse_slot(const struct object_slot *slot)
 {
-	LIBBPF_OPTS(bpf_object_open_opts, opts, .kernel_log_buf = verifier_log,
-		    .kernel_log_size = sizeof(verifier_log));
-	libbpf_print_fn_t print = libbpf_set_print(keep_warning);
-	struct bpf_map *map;
+	struct part *part = slot->map->part;
 
-	*libbpf_said = '\0';
-	o->obj = bpf_object__open_file(o->file, &opts);
-	libbpf_set_print(print);
-	if (!o->obj)
-		return object__refuse(o, "libbpf cannot open it.\n%s" SEE_AUDIT, libbpf_said);
+	snprintf(part->refusal, sizeof(part->refusal), "%s in %s[%u]: %s",
+		 slot->program->code->name, slot->map->name, slot->key, strerror(EINVAL));
+	return part__fail(
+		part,
+		"the kernel refuses %s.\nAn array's programs and its callers must agree in "
+		"type, attach type and flags. `tailcost audit` says how they differ.",
+		part->refusal);
+}
 
-	/* libbpf would use the user's pinned map of that name, or pin a new one. */
-	bpf_object__for_each_map(map, o->obj)
-		bpf_map__set_pin_path(map, NULL);
+static int fill_slots(struct object *o, enum load_purpose purpose)
+{
+	const struct object_slot *slot;
+	size_t i;
+	int err;
+
+	for (i = 0; i < o->nr_slots; i++)
+		o->slots[i].holds = -1;
+	for (i = 0; i < o->nr_slots; i++) {
+		slot = &o->slots[i];
+		if (!slot->program || (purpose == LOAD_TO_VERIFY && !slot->program->wanted))
+			continue;
+		err = object__fill_slot(o, i, object__own_fd(o, i));
+		if (err == -EINVAL)
+			return refuse_slot(slot);
+		if (err)
+			return err;
+	}
 	return 0;
 }
 
-static const char *end_of_log(void)
+int object__load(struct object *o, enum load_purpose purpose)
 {
-	const char *at = verifier_log + strnlen(verifier_log, sizeof(verifier_log) - 1);
-	int lines = 0;
-
-	while (at > verifier_log && (at[-1] != '\n' || lines++ < LOG_LINES))
-		at--;
-	return at;
-}
-
-static int load_open_object(struct object *o)
-{
-	libbpf_print_fn_t print = libbpf_set_print(keep_warning);
-	int err;
-
-	*libbpf_said = *verifier_log = '\0';
-	err = bpf_object__load(o->obj);
-	libbpf_set_print(print);
-	if (err)
-		return object__refuse(o, "the kernel refuses it: %s.\n%s%s%s", strerror(-err),
-				      libbpf_said,
-				      *verifier_log ? "\nThe verifier's log ends with:\n" : "",
-				      end_of_log());
-	return object__set_up_loaded(o);
-}
-
-static void find_descriptors(struct object *o)
-{
-	struct object_slot *slot;
+	struct part *part;
+	int err = 0;
 	size_t i;
 
-	o->entry_fd = bpf_program__fd(bpf_object__find_program_by_name(o->obj, o->entry));
-	for (slot = o->slots; slot < o->slots + o->nr_slots; slot++) {
-		slot->map_fd = bpf_object__find_map_fd_by_name(o->obj, slot->map);
-		slot->prog_fd = -1;
-		if (*slot->program)
-			slot->prog_fd = bpf_program__fd(
-				bpf_object__find_program_by_name(o->obj, slot->program));
-		slot->holds = slot->prog_fd;
+	for (i = 0; i < o->nr_parts && !err; i++) {
+		part = o->parts[i];
+		err = part__open(part, &part->obj);
+		if (err)
+			break;
+		choose_programs(o, part);
+		choose_maps(o, part, purpose);
+		err = part__set_variables(part);
 	}
-	for (i = 0; i < o->nr_saved; i++)
-		o->saved[i].map_fd = bpf_object__find_map_fd_by_name(o->obj, o->saved[i].map);
-}
-
-/* The first load also finds the slots and the entry. */
-int object__load(struct object *o)
-{
-	int err = o->obj ? 0 : object__open(o);
-
 	if (!err)
-		err = choose_programs(o);
+		err = object__check_code(o);
+	for (i = 0; i < o->nr_parts && !err; i++)
+		err = take_shared_maps(o, o->parts[i]) ?:
+			      part__load(o->parts[i], purpose == LOAD_TO_COUNT);
+	if (!err && purpose != LOAD_TO_VERIFY)
+		err = object__check_loaded(o);
 	if (!err)
-		err = load_open_object(o);
-	if (!err && !*o->entry)
-		err = object__find_slots(o);
-	if (!err && !*o->entry)
-		err = object__find_entry(o);
+		err = fill_slots(o, purpose) ?: object__put_entries(o);
 	if (err)
 		object__unload(o);
-	else
-		find_descriptors(o);
 	return err;
 }
 
 void object__unload(struct object *o)
 {
-	bpf_object__close(o->obj);
-	o->obj = NULL;
-}
-
-void object__free(struct object *o)
-{
 	size_t i;
 
-	object__unload(o);
-	tailcall_object__destroy(o->stubs);
-	for (i = 0; i < o->nr_saved; i++) {
-		free(o->saved[i].key);
-		free(o->saved[i].value);
+	object__unmap_rings(o);
+	for (i = 0; i < o->nr_parts; i++) {
+		bpf_object__close(o->parts[i]->obj);
+		o->parts[i]->obj = NULL;
 	}
-	for (i = 0; i < o->nr_paths; i++)
-		free(o->paths[i].packets);
-	free(o->saved);
-	free(o->paths);
-	free(o->slots);
-	free(o->outputs);
+	for (i = 0; i < o->nr_maps; i++)
+		o->maps[i].map = NULL;
 }

@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Times a path as far as each of its stages, by a stub in the next one's slot. Case k
- * of a path runs k stages: the first is the stub alone, and the last is the whole run.
+ * Times runs that a stub stops after each stage of a path. Case k of a path runs k
+ * stages: the first case is the stub alone, and the last is the whole run.
  */
 #include <test_progs.h>
 
-#include "../../progs/tailcall_object.h"
 #include "../cost_chain.h"
 #include "../machine.h"
 #include "../steadiness.h"
@@ -13,8 +12,9 @@
 #include "tailcall_object.skel.h"
 
 #define MAX_CASES (MAX_OBJECTS * (MAX_TIMED_PATHS * (MAX_STAGES + 1) + 1))
-#define SINGLE_RUNS 200
-#define WARM_UP_RUNS 20
+#define SINGLE_RUNS 200 /* in a batch, unless they would take longer than a stretch */
+#define STRETCH_NS 300000
+#define STRETCH_ATTEMPTS 20
 #define COUNT_ATTEMPTS 3 /* a timer interrupt can add to a count */
 #define BARE_HOPS_SHARE 0.1
 
@@ -33,19 +33,14 @@ struct timing {
 	bool wanted[2 * MAX_STAGES];
 };
 
-/* Runs of one program, on packets that each have their own result unless one is given. */
+/* Runs of one program. Each must give the result that is named, or else that of its packet. */
 struct batch {
-	const struct object *object;
+	struct object *object;
 	int fd;
 	const size_t *packets; /* NULL for all */
 	size_t nr_packets;
 	const __u32 *result;
 };
-
-size_t object__nr_timed_paths(const struct object *o)
-{
-	return MIN(o->nr_paths, MAX_TIMED_PATHS);
-}
 
 static int run_once(const struct timing *t, const struct batch *b, size_t nth, double *ns)
 {
@@ -55,8 +50,12 @@ static int run_once(const struct timing *t, const struct batch *b, size_t nth, d
 		.packet = &b->object->packets.frames[packet],
 		.expect = b->result ? *b->result : b->object->outputs[packet].result,
 	};
-	int err = t->mode == RUN_FRESH_MAPS ? object__restore_maps(b->object) : 0;
+	int err = 0;
 
+	if (t->mode == RUN_FRESH_MAPS)
+		err = object__restore_maps(b->object);
+	else if (b->object->has_output)
+		err = object__drain_outputs(b->object);
 	return err ?: prog_run__single(&run, ns);
 }
 
@@ -78,23 +77,46 @@ static int count_singly(const struct timing *t, const struct batch *b, double *c
 	return 0;
 }
 
-/* Of a long capture each load takes other packets, spread over all of it. */
+/* Sum the times of runs @from to @to of @runs. Of a long capture, each load takes other packets. */
+static int time_stretch(const struct timing *t, const struct batch *b, size_t from, size_t to,
+			size_t runs, double *sum)
+{
+	long preemptions = sampler__preemptions();
+	int err = 0;
+	double ns;
+
+	for (*sum = 0; from < to && !err; from++) {
+		err = run_once(t, b,
+			       t->nr_loads +
+				       (b->nr_packets > runs ? from * b->nr_packets / runs : from),
+			       &ns);
+		*sum += err ? 0 : ns;
+	}
+	/* A run that outlasts a stretch may never pass without a switch, which comes after it. */
+	if (err || b->object->weight > STRETCH_NS)
+		return err;
+	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;
+}
+
+/* A stretch is short enough to fit in a time slice, and is repeated if it did not. */
 static int time_singly(const struct timing *t, const struct batch *b, double *cost)
 {
-	size_t step = MAX(b->nr_packets / SINGLE_RUNS, 1), i;
-	size_t runs = step > 1 ? SINGLE_RUNS : roundup(SINGLE_RUNS, b->nr_packets);
-	long preemptions = sampler__preemptions();
-	double ns;
+	size_t stretch = MIN((size_t)(STRETCH_NS / (b->object->weight + 1)) + 1, SINGLE_RUNS);
+	size_t runs = b->nr_packets > SINGLE_RUNS ? SINGLE_RUNS : roundup(stretch, b->nr_packets);
+	size_t warm_up = stretch / 10 + 1, at, attempts;
+	double sum;
 	int err;
 
-	for (*cost = 0, i = 0; i < WARM_UP_RUNS + runs; i++) {
-		err = run_once(t, b, t->nr_loads + (step > 1 ? i * b->nr_packets / runs : i), &ns);
-		if (err)
-			return err;
-		if (i >= WARM_UP_RUNS)
-			*cost += ns / (double)runs;
+	err = time_stretch(t, b, 0, warm_up, runs, &sum);
+	err = err == -EAGAIN ? 0 : err;
+	for (*cost = 0, at = 0; at < runs && !err; at += stretch) {
+		attempts = 0;
+		do
+			err = time_stretch(t, b, at, MIN(at + stretch, runs), runs, &sum);
+		while (err == -EAGAIN && ++attempts < STRETCH_ATTEMPTS);
+		*cost += sum / (double)runs;
 	}
-	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;
+	return err;
 }
 
 static int time_batch(const struct timing *t, const struct batch *b, bool xdp, double *cost)
@@ -113,18 +135,18 @@ static int time_batch(const struct timing *t, const struct batch *b, bool xdp, d
 	return count_singly(t, b, cost);
 }
 
-/* Any other program would change the result, so that no run on another path is timed. */
+/* What a slot holds for a case. Those off its path give a result that shows a stray run. */
 static int program_for(const struct timed_case *c, size_t slot)
 {
 	const struct object *o = c->object;
 	unsigned int i;
 
-	if (!c->path || o->slots[slot].prog_fd < 0)
-		return o->slots[slot].prog_fd;
+	if (!c->path || !o->slots[slot].program)
+		return object__own_fd(o, slot);
 	for (i = 1; i < c->path->nr_stages; i++)
 		if (c->path->stages[i].slot == (int)slot)
 			return i == c->stages ? bpf_program__fd(o->stubs->progs.stop) :
-						o->slots[slot].prog_fd;
+						object__own_fd(o, slot);
 	return bpf_program__fd(o->stubs->progs.astray);
 }
 
@@ -134,13 +156,13 @@ static int time_case(void *ctx, size_t idx, double *cost)
 	const struct timing *t = ctx;
 	const struct timed_case *c = &t->cases[idx];
 	struct object *o = c->object;
-	struct batch batch = { o, o->entry_fd, NULL, o->packets.n };
+	struct batch batch = { o, object_program__fd(o->entry), NULL, o->packets.n };
 	size_t slot;
 	int err;
 
 	for (slot = 0; slot < o->nr_slots; slot++) {
 		err = object__fill_slot(o, slot, program_for(c, slot));
-		if (err && err != -EINVAL) /* an array for programs of another type */
+		if (err)
 			return err;
 	}
 	if (c->path) {
@@ -166,27 +188,18 @@ static void unload(void *ctx)
 	t->nr_loads++;
 }
 
-/* The paths were found after one pass of the packets, where the maps could not be put back. */
-static int load_one(struct object *o)
-{
-	struct run_output out;
-	size_t packet;
-	int err = object__load(o);
-
-	for (packet = 0; packet < o->packets.n && o->changes_too_much && !err; packet++)
-		err = object__run(o, o->entry_fd, packet, 1, &out);
-	return err;
-}
-
-/* They take turns at going first, so that the order of loading favours neither. */
+/* The objects take turns at going first, so that the order of loading favours neither. */
 static int load(void *ctx)
 {
 	struct timing *t = ctx;
 	size_t i;
 	int err = 0;
 
-	for (i = 0; i < t->nr_objects && !err; i++)
-		err = load_one(&t->objects[(i + t->nr_loads) % t->nr_objects]);
+	for (i = 0; i < t->nr_objects && !err; i++) {
+		struct object *o = &t->objects[(i + t->nr_loads) % t->nr_objects];
+
+		err = object__load(o, LOAD_TO_TIME) ?: object__warm_maps(o);
+	}
 	if (err)
 		unload(t);
 	return err;
@@ -225,6 +238,16 @@ static int time_bare(void *ctx, size_t idx, double *cost)
 	return t->wanted[idx] ? time_batch(t, &batch, false, cost) : 0;
 }
 
+unsigned int path__bare_calls(const struct path *path)
+{
+	unsigned int i;
+
+	for (i = 0; i < path->nr_stages; i++)
+		if (path->stages[i].visits > 1)
+			return 0;
+	return path->calls.most < path->nr_stages ? path->nr_stages - 1 : 0;
+}
+
 static void plan_cases(struct timing *t, struct object_times *times)
 {
 	size_t i, p;
@@ -239,7 +262,7 @@ static void plan_cases(struct timing *t, struct object_times *times)
 			for (stages = 0; stages <= o->paths[p].nr_stages; stages++)
 				t->cases[t->nr_cases++] = (struct timed_case){ o, &o->paths[p],
 									       stages };
-			calls = path__nr_calls(&o->paths[p]);
+			calls = path__bare_calls(&o->paths[p]);
 			t->wanted[bare_hops__case(true, calls)] = true;
 			t->wanted[bare_hops__case(false, calls)] = true;
 		}
@@ -268,9 +291,7 @@ int objects__time(struct object *objects, size_t n, double budget, struct object
 	}
 	times->mode = t.mode;
 	if (err == -EBADMSG)
-		return object__refuse(
-			objects, "a packet takes different paths from run to run, even "
-				 "with the maps put back. Does it go by the time, or by chance?");
+		return object__fail_as_unsteady(objects);
 	if (err)
 		return err;
 	steadiness__report(&times->runs);

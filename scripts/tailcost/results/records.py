@@ -3,7 +3,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from tailcost.results.case import Case
 from tailcost.results.cpu import Cpu
@@ -130,6 +130,21 @@ class Failure(Record, tag="failure"):
     text: str
 
 
+class LoadedSite(Struct, frozen=True):
+    program: str
+    source: str  # FILE:LINE; empty without debug information
+    jump: str
+
+
+class ObjectLoad(Record, tag="load"):
+    """What a guest's kernel made of all the programs of a user's object."""
+
+    test: str
+    object: str
+    refusal: str  # in one line; empty if it loaded
+    sites: list[LoadedSite]
+
+
 class Outcome(Record, tag="outcome"):
     test: str
     subtest: str | None
@@ -151,6 +166,7 @@ AnyRecord = (
     | Skip
     | Behaviour
     | Failure
+    | ObjectLoad
     | Outcome
     | End
 )

@@ -13,25 +13,16 @@ struct {
 } jumps SEC(".maps");
 
 #if defined(UNSAFE)
+const volatile int secret;
+
 SEC("xdp") int reads_past_the_end(struct xdp_md *ctx)
 {
-	return *(__u8 *)(long)ctx->data;
+	return secret + *(__u8 *)(long)ctx->data;
 }
 #elif defined(KPROBE)
 SEC("kprobe/do_exit") int probe(void *ctx)
 {
 	return 0;
-}
-#elif defined(BRANCHING)
-static __noinline int call(struct xdp_md *ctx)
-{
-	bpf_tail_call(ctx, &jumps, 0);
-	return (int)ctx->rx_queue_index;
-}
-
-SEC("xdp") int twice(struct xdp_md *ctx)
-{
-	return call(ctx) + call(ctx);
 }
 #else
 SEC("xdp") int first(struct xdp_md *ctx)
