@@ -190,12 +190,37 @@ static bool check(const struct experiment *e, int err)
 	return chain__check(err, whole);
 }
 
+/*
+ * arm64's JIT saves an instruction if 16 bits of a map's address happen to be 0, which would make
+ * a count depend on luck. So load again, and keep the lucky maps open for others to be made.
+ */
+static int load_for_counting(struct experiment *e)
+{
+	int held[64], err = 0;
+	size_t nr_held = 0, i;
+
+	while (!err && graph__has_short_address(&e->graph) &&
+	       nr_held + e->graph.nr_maps <= ARRAY_SIZE(held) && e->graph.nr_maps) {
+		for (i = 0; i < e->graph.nr_maps; i++)
+			held[nr_held++] = bpf_map_get_fd_by_id(e->graph.maps[i].info.id);
+		graph__free(&e->graph);
+		unload(e);
+		e->nr_loads = 0;
+		err = load(e) ?: read_graph(e);
+	}
+	while (nr_held--)
+		close(held[nr_held]);
+	return err;
+}
+
 bool experiment__start(struct experiment *e)
 {
 	struct common_jump site;
 
 	e->figure = prog_run__figure(e->test, e->xdp);
 	if (!check(e, load(e)) || !ASSERT_OK(read_graph(e), "read_graph"))
+		return false;
+	if (machine__clock() == CLOCK_KIND_ICOUNT && !check(e, load_for_counting(e)))
 		return false;
 	site = jump__of_graph(&e->graph);
 	e->jump = site.jump;

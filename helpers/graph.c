@@ -164,6 +164,33 @@ int graph__follow(struct graph *g)
 	return 0;
 }
 
+static bool has_short_address(const struct program *p, const struct function *function)
+{
+	struct code_reference *references;
+	bool found = false;
+	int count;
+
+	count = references__find(&function->image, p->insns + function->first_insn,
+				 function->nr_insns, &references);
+	while (count-- > 0)
+		found |= references[count].kind <= REFERENCE_VALUE &&
+			 references[count].operand.size < arch__decoder()->address_size;
+	free(references);
+	return found;
+}
+
+bool graph__has_short_address(const struct graph *g)
+{
+	const struct function *function;
+	const struct program *p;
+
+	for (p = g->programs; arch__decoder() && p < g->programs + g->nr_programs; p++)
+		for (function = p->functions; function < p->functions + p->nr_functions; function++)
+			if (function->image.code && has_short_address(p, function))
+				return true;
+	return false;
+}
+
 void graph__free(struct graph *g)
 {
 	__u32 i;

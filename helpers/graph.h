@@ -50,6 +50,9 @@ int graph__add_map(struct graph *graph, __u32 id);
  */
 int graph__follow(struct graph *graph);
 
+/* Whether the JIT needed fewer instructions than usual for a map's address, as on arm64 it may. */
+bool graph__has_short_address(const struct graph *graph);
+
 void graph__free(struct graph *graph);
 
 /*

@@ -179,7 +179,7 @@ def test_a_copy_counts_once(tmp_path):
         ({"perfmon": False}, "[no CAP_PERFMON]"),
         ({"cpu_family": "26", "cpu_model": "2"}, "family 26, model 2]"),
         ({"other_options": "0001"}, "[other boot options 0001]"),
-        ({"arch": "aarch64"}, "[aarch64]"),
+        ({"arch": "aarch64"}, "[arm64]"),
         ({"cmdline": sample()[0]["cmdline"] + " tailcost.boot=1"}, None),
         ({}, None),
     ],

@@ -267,6 +267,7 @@ static bool in_kernel(__u64 value)
 const struct decoder arm64_decoder = {
 	.arch = "aarch64",
 	.moved_base = 0xffff800080000000,
+	.address_size = 3 * INSN_SIZE,
 	.known_len = known_len,
 	.prologue_end = prologue_end,
 	.next_site = next_site,

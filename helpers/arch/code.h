@@ -55,8 +55,9 @@ struct operand {
 };
 
 struct decoder {
-	const char *arch; /* as uname -m has it */
-	__u64 moved_base; /* where a results file pretends that the kernel's pages lie */
+	const char *arch;   /* as uname -m has it */
+	__u64 moved_base;   /* where a results file pretends that the kernel's pages lie */
+	__u32 address_size; /* of the instructions that load a map's address, unless it is lucky */
 
 	/* The number of bytes before the first instruction that is not known. */
 	__u32 (*known_len)(const struct jit_image *image);

@@ -387,6 +387,7 @@ static bool in_kernel(__u64 value)
 const struct decoder x86_decoder = {
 	.arch = "x86_64",
 	.moved_base = 0xffffffffa0000000,
+	.address_size = 10,
 	.known_len = known_len,
 	.prologue_end = prologue_end,
 	.next_site = next_site,

@@ -273,7 +273,7 @@ def parse(argv: list[str]) -> Options:
         )
         for name, text in {
             "show": "print the figures",
-            "jit": "show the x86-64 code of a hop, or how it differs in B",
+            "jit": "show the machine code of a hop, or how it differs in B",
             "replay": "time the captured code on this CPU, in a sandbox",
             "compare": "say whether B is faster or slower than A",
             "audit": "say what the tail calls in your own programs do",

@@ -5,6 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from tailcost import output
+from tailcost.results.cpu import X86_64, arch_name
 from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 from tailcost.stats import Interval
@@ -20,8 +21,10 @@ def mode(subject: Subject) -> str:
     """Name a kernel's retpoline mode, as in "with retpolines".
 
     It is read from the JIT's jumps, whatever the label says. A direct jump is the same in every
-    mode, and so says nothing.
+    mode, and so says nothing. Another architecture has no such modes, and is named in their place.
     """
+    if subject.facts.arch != X86_64:
+        return f"on {arch_name(subject.facts.arch)}"
     jumps = {graph.jump for graph in subject.graphs.values()} | {f.jump for f in subject.figures}
     telling = sorted(jump for jump in jumps if jump and jump not in {"direct", "unknown"})
     return " and ".join(MODES.get(jump, f"with {jump} jumps") for jump in telling) or UNSEEN

@@ -46,7 +46,7 @@ class TableKey(NamedTuple):
 
 def _rows(shown: Sequence[Figure]) -> Rows:
     """Make a row for each kind of hop that has a cost per call."""
-    count_of = {f.fields.hop: f for f in shown if f.is_count}
+    count_of = {f.fields.hop: f for f in shown if f.is_count and f.fields.metric == PER_CALL}
     time_of = {(f.fields.hop, f.fields.metric): f for f in shown if not f.is_count}
     rows = []
     for hop, figure in {f.fields.hop: f for f in shown if f.fields.metric == PER_CALL}.items():
@@ -63,7 +63,7 @@ def _by_table(subject: Subject) -> Iterator[tuple[TableKey, list[Figure]]]:
     counts: dict[tuple[str, str], list[Figure]] = defaultdict(list)
     for figure in subject.figures:
         row, metric = figure.row, figure.fields.metric
-        if figure.is_count and metric == PER_CALL:
+        if figure.is_count and metric in SUMMARIES:
             counts[row.test, row.prog_type].append(figure)
         elif row.unit == "ns" and metric in SUMMARIES:
             times[TableKey(row.test, row.prog_type, row.source, figure.cpu)].append(figure)

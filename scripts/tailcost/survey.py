@@ -21,6 +21,9 @@ def _replay(sides: Sequence[Side], request: Request) -> None:
     if request.no_replay or not emulated:
         return
     subjects = list(emulated.values())
+    if not subjects[0].is_x86:
+        request.say("nothing is timed, since replay runs only x86-64 code")
+        return
     budget = replay.default_budget(subjects)
     request.say(f"timing the JIT's output on this CPU for {budget:.0f} s")
     try:

@@ -15,6 +15,7 @@ from tailcost.replay import Replay
 from tailcost.replay.caveats import forbids_verdict
 from tailcost.results import Run, steadiness, subject
 from tailcost.results.case import Case
+from tailcost.results.cpu import arch_name
 from tailcost.results.figures import Row
 from tailcost.results.records import Samples
 from tailcost.results.subject import Subject
@@ -325,8 +326,18 @@ def sampled_changes(
     return changes
 
 
+def require_one_arch(a: Subject, b: Subject) -> None:
+    if a.facts.arch != b.facts.arch:
+        first, second = arch_name(a.facts.arch), arch_name(b.facts.arch)
+        raise TailcostError(
+            f"{a.name} is for {first} and {b.name} for {second}. "
+            "Figures of two architectures are not compared; `tailcost show` lists both."
+        )
+
+
 def compare(a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules) -> Comparison:
     """Judge every row that A and B share. replays holds both, sampled together, or is empty."""
+    require_one_arch(a, b)
     sampled = sampled_changes(a, b, replays, rules)
     timed = any(not change.is_count for change in sampled)
     counted = _counted(a, b, rules, decide=rules.no_replay and not timed)

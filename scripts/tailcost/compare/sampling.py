@@ -66,7 +66,8 @@ def until_decided(
 def replay_and_compare(a: Subject, b: Subject, rules: Rules, budget: float) -> Comparison:
     """Compare two subjects, with a replay of the graphs they share unless native times decide."""
     shared = a.graphs.keys() & b.graphs.keys()
-    if rules.no_replay or not shared or changes.native_times_decide(a, b, rules):
+    can_replay = shared and a.is_x86 and b.is_x86
+    if rules.no_replay or not can_replay or changes.native_times_decide(a, b, rules):
         return changes.compare(a, b, [], rules)
 
     old, new = replay.prepare([a, b], lambda graph: graph.name in shared)

@@ -51,17 +51,22 @@ def decode(function: Function) -> list[Insn]:
     return [Insn(address, mnemonic, operands) for address, _, mnemonic, operands in found]
 
 
+def _loads_literal(insn: Insn) -> bool:
+    return insn.mnemonic in {"ldr", "ldrsw", "adr"} and "[" not in insn.operands
+
+
 def _row(insn: Insn, referred: int | None, job: str) -> Row:
     """An address takes up to four moves. Each of them shows the whole address."""
-    operands, addresses = insn.operands, ()
-    is_branch = bool(BRANCH.fullmatch(insn.mnemonic))
-    if is_branch or (insn.mnemonic == "ldr" and "[" not in operands):
-        rest, _, target = operands.rpartition("#")
+    rest, _, target = insn.operands.rpartition("#")
+    if BRANCH.fullmatch(insn.mnemonic):
         return Row(insn.address, f"{insn.mnemonic} {rest}{HOLE}", (int(target, 0),), True, job)
+    if _loads_literal(insn):
+        distance = int(target, 0) - insn.address
+        return Row(insn.address, f"{insn.mnemonic} {rest}.{distance:+}", job=job)
     if referred is not None and insn.mnemonic.startswith("mov"):
         name = "movk" if insn.mnemonic == "movk" else "mov"
         return Row(insn.address, f"{name} {insn.registers[0]}, {HOLE}", (referred,), job=job)
-    return Row(insn.address, f"{insn.mnemonic} {operands}".strip(), addresses, job=job)
+    return Row(insn.address, f"{insn.mnemonic} {insn.operands}".strip(), job=job)
 
 
 def _job(insn: Insn, holds: dict[str, str], previous: str) -> str:
@@ -77,7 +82,7 @@ def _job(insn: Insn, holds: dict[str, str], previous: str) -> str:
         return row.COUNTER
     if insn.mnemonic == "ldr" and insn.operands.startswith("w") and ARRAY in insn.read:
         return row.BOUNDS_CHECK
-    if row.BOUNDS_CHECK in jobs or insn.operands == "w2, w2":
+    if row.BOUNDS_CHECK in jobs or insn.operands.startswith("w2, w2"):
         return row.BOUNDS_CHECK
     if row.JUMP in jobs or (insn.mnemonic == "ldr" and "slot" in jobs):
         return row.JUMP
@@ -116,6 +121,9 @@ def _jobs(insns: Sequence[Insn], function: Function, site: Site) -> Iterator[tup
 def function_rows(function: Function, site: Site | None) -> list[Row]:
     """Only the instructions of the site and of its arguments get a job."""
     insns = decode(function)
+    # The stub for far trampolines ends a function. The nop that may align it is no change.
+    if len(insns) > 3 and insns[-3].mnemonic == "nop" and _loads_literal(insns[-2]):
+        del insns[-3]
     jobs = dict(_jobs(insns, function, site)) if site else {}
     referred = {
         function.start + each.offset + at: each.address

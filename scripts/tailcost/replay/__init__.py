@@ -19,7 +19,7 @@ from tailcost.replay.pieces import Plan
 from tailcost.replay.runner import Times
 from tailcost.replay.vet import BrokenError, CannotReplayError
 from tailcost.results import Run, steadiness
-from tailcost.results.cpu import Cpu
+from tailcost.results.cpu import Cpu, arch_name
 from tailcost.results.fields import Record
 from tailcost.results.graph import Delta, Entry, Graph
 from tailcost.results.mitigations import Defences
@@ -173,6 +173,11 @@ def _prepare(subject: Subject, facts: ReplayFacts, chosen: Callable[[Graph], boo
     graphs = subject.graphs
     if not graphs:
         replay.refusals.append("nothing to replay: no test that keeps its code ran.")
+        return replay
+    if not subject.is_x86:
+        arch = arch_name(subject.facts.arch)
+        replay.refusals.append(f"not replayed: replay runs only x86-64 code, and this is {arch}.")
+        replay.refused = dict.fromkeys(graphs, "replay runs only x86-64 code")
         return replay
     allocator = allocator_of(graphs.values())
     refused: dict[str, tuple[CannotReplayError, list[str]]] = {}

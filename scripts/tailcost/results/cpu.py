@@ -5,6 +5,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+X86_64 = "x86_64"
+
+
+def arch_name(uname: str) -> str:
+    """An architecture as kernel developers and --arch call it, from what uname -m says."""
+    return {"aarch64": "arm64"}.get(uname, uname)
+
 
 @dataclass(frozen=True)
 class Cpu:

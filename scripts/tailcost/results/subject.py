@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tailcost.results import Run
-from tailcost.results.cpu import Cpu
+from tailcost.results.cpu import X86_64, Cpu, arch_name
 from tailcost.results.fields import Source
 from tailcost.results.figures import Figure, of_curves, of_runs
 from tailcost.results.graph import Graph
@@ -21,6 +21,11 @@ class Subject:
     @property
     def facts(self) -> Facts:
         return self.runs[0].facts
+
+    @property
+    def is_x86(self) -> bool:
+        """Replay runs no other code."""
+        return self.facts.arch == X86_64
 
     @property
     def graphs(self) -> dict[str, Graph]:
@@ -65,7 +70,7 @@ def unusual_settings(facts: Facts) -> list[str]:
 def _traits(facts: Facts) -> list[list[str]]:
     """All that makes two runs of one name differ, with what says most to a reader first."""
     return [
-        [facts.arch],
+        [arch_name(facts.arch)],
         unusual_settings(facts),
         [facts.origin],
         [f"as {facts.imitates}" if facts.imitates else ""],
