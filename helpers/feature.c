@@ -2,6 +2,7 @@
 #include <test_progs.h>
 
 #include "feature.h"
+#include "machine.h"
 #include "summary.h"
 #include "tailcall_feature.skel.h"
 
@@ -23,6 +24,8 @@ static struct {
 } features[NR_FEATURES] = {
 	[FEATURE_SUBPROG_TAIL_CALL] = { probe_subprog_tail_call,
 					"a tail call from a subprogram needs Linux 5.10 and the JIT" },
+	[FEATURE_DISPOSABLE] = { machine__is_disposable,
+				 "it can crash a kernel, so it runs only under vmtest.sh" },
 };
 
 bool feature__has(enum feature feature)

@@ -7,6 +7,7 @@
 /* The features that some supported kernels lack. Each is probed once. */
 enum feature {
 	FEATURE_SUBPROG_TAIL_CALL,
+	FEATURE_DISPOSABLE, /* it is a guest of vmtest.sh, which a test may crash */
 	NR_FEATURES,
 };
 

@@ -2,8 +2,8 @@
 /* Runs generated graphs of tail calls, and compares each with a model. See docs/validation.md. */
 #include <test_progs.h>
 
+#include "helpers/feature.h"
 #include "helpers/fuzz/fuzz.h"
-#include "helpers/machine.h"
 #include "helpers/settings.h"
 #include "helpers/summary.h"
 
@@ -39,11 +39,7 @@ void serial_test_tailcall_fuzz(void)
 	const char *problem;
 	bool known;
 
-	if (!machine__is_disposable()) {
-		summary__skip(FUZZ_TEST, "it can crash a kernel, so it runs only under vmtest.sh");
-		return;
-	}
-	if (!settings__load(&settings))
+	if (!feature__require(FEATURE_DISPOSABLE, FUZZ_TEST) || !settings__load(&settings))
 		return;
 	fuzz_kernel__open(&kernel);
 	problem = fuzz__why_unsupported(&kernel);
@@ -55,6 +51,9 @@ void serial_test_tailcall_fuzz(void)
 	/* The model needs the probes' answers, whether or not they were selected. */
 	test__start_subtest("probes");
 	known = fuzz__probe(&kernel);
+
+	if (known && test__start_subtest("as_released"))
+		fuzz__check_traits(&kernel);
 
 	if (test__start_subtest("graphs")) {
 		if (known)

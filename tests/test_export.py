@@ -176,7 +176,8 @@ def test_a_submission_passes_under_the_runner_of_linux_6_12(tmp_path):
 def test_all_the_tests_pass_under_both_runners_of_linux_6_12(tmp_path):
     runners = ("test_progs", "test_progs-no_alu32")
     selftests = build_in_linux_6_12(tmp_path, runners)
-    ours = test_progs("-l", "-d", "tailcall_fuzz").stdout.split()  # which runs only in guests
+    only_in_guests = "tailcall_crashes,tailcall_fuzz,tailcall_races,tailcall_refusals"
+    ours = test_progs("-l", "-d", only_in_guests).stdout.split()
     for runner in runners:
         results = tmp_path / f"{runner}.jsonl"
         env = {"TAILCOST_BUDGET": 0.2, "TAILCOST_RESULTS": results}

@@ -264,6 +264,16 @@ static bool in_kernel(__u64 value)
 	return (value >> 52 | 0x0f0) == 0xfff && value >> 32 != 0xffffffff;
 }
 
+/* bti j, or bti jc. */
+static bool is_landing_pad(const struct jit_image *image, __u32 at)
+{
+	__u32 word = 0;
+
+	if (at + sizeof(word) <= image->len)
+		memcpy(&word, image->code + at, sizeof(word));
+	return (word & ~0x40U) == 0xd503249f;
+}
+
 const struct decoder arm64_decoder = {
 	.arch = "aarch64",
 	.moved_base = 0xffff800080000000,
@@ -271,6 +281,7 @@ const struct decoder arm64_decoder = {
 	.known_len = known_len,
 	.prologue_end = prologue_end,
 	.next_site = next_site,
+	.is_landing_pad = is_landing_pad,
 	.returns = returns,
 	.next_operand = next_operand,
 	.set_operand = set_operand,

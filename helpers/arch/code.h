@@ -68,6 +68,9 @@ struct decoder {
 	/* Find the first tail call at or after an offset. It leaves site->insn alone. */
 	bool (*next_site)(const struct jit_image *image, __u32 from, struct site *site);
 
+	/* Whether the CPU lets an indirect jump land here, if the kernel has it check that. */
+	bool (*is_landing_pad)(const struct jit_image *image, __u32 at);
+
 	/* "plain", the name of a return thunk, "thunk" if that has none, or NULL. */
 	const char *(*returns)(const struct jit_image *image);
 

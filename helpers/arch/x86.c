@@ -384,6 +384,13 @@ static bool in_kernel(__u64 value)
 	       (value >= text && value < modules_end);
 }
 
+static bool is_landing_pad(const struct jit_image *image, __u32 at)
+{
+	struct insn insn;
+
+	return decode(image, at, &insn) && STARTS_WITH(&insn, "\xf3\x0f\x1e\xfa"); /* endbr64 */
+}
+
 const struct decoder x86_decoder = {
 	.arch = "x86_64",
 	.moved_base = 0xffffffffa0000000,
@@ -391,6 +398,7 @@ const struct decoder x86_decoder = {
 	.known_len = known_len,
 	.prologue_end = prologue_end,
 	.next_site = next_site,
+	.is_landing_pad = is_landing_pad,
 	.returns = returns,
 	.next_operand = next_operand,
 	.set_operand = set_operand,

@@ -18,87 +18,32 @@
 #define CAST_OFF 1
 #define CAST_TO_KERNEL 1
 
-enum {
-	R0,
-	R1,
-	R2,
-	R3,
-	R4,
-	R5,
-	R6,
-	R7,
-	R8,
-	R9,
-	FP
-};
-
 struct assembler {
 	const struct fuzz_kernel *kernel;
 	const struct fuzz_prog *prog;
 	const int *array_fds;
-	struct fuzz_code *code;
+	struct bpf_code *code;
 	int prog_index, func_index;
+	bool logs_entries;
 };
-
-static int emit(struct assembler *as, int opcode, int dst, int src, int off, int imm)
-{
-	struct fuzz_code *code = as->code;
-
-	if (code->nr_insns == FUZZ_MAX_INSNS)
-		abort();
-	code->insns[code->nr_insns] = (struct bpf_insn){ opcode, dst, src, off, imm };
-	return code->nr_insns++;
-}
-
-static void alu(struct assembler *as, int op, int dst, int imm)
-{
-	emit(as, BPF_ALU64 | op | BPF_K, dst, 0, 0, imm);
-}
-
-static void move(struct assembler *as, int dst, int src)
-{
-	emit(as, BPF_ALU64 | BPF_MOV | BPF_X, dst, src, 0, 0);
-}
-
-static void load(struct assembler *as, int size, int dst, int base, int off)
-{
-	emit(as, BPF_LDX | BPF_MEM | size, dst, base, off, 0);
-}
-
-static void store(struct assembler *as, int size, int base, int off, int src)
-{
-	emit(as, BPF_STX | BPF_MEM | size, base, src, off, 0);
-}
-
-static void load_wide(struct assembler *as, int dst, int pseudo, __u64 value)
-{
-	emit(as, BPF_LD | BPF_IMM | BPF_DW, dst, pseudo, 0, (__u32)value);
-	emit(as, 0, 0, 0, 0, value >> 32);
-}
-
-/* Make an earlier jump lead to the next instruction. */
-static void set_jump_target(struct assembler *as, int jump)
-{
-	as->code->insns[jump].off = as->code->nr_insns - jump - 1;
-}
 
 static void point_to_state(struct assembler *as)
 {
-	load_wide(as, R0, BPF_PSEUDO_MAP_VALUE, as->kernel->state_fd);
+	load_wide(as->code, R0, BPF_PSEUDO_MAP_VALUE, as->kernel->state_fd);
 }
 
 static void add_to_sum(struct assembler *as, int sum, int src)
 {
-	emit(as, BPF_STX | BPF_XADD | BPF_DW, R0, src, STATE(trace.sums) + 8 * sum, 0);
+	emit(as->code, BPF_STX | BPF_XADD | BPF_DW, R0, src, STATE(trace.sums) + 8 * sum, 0);
 }
 
 /* Hash this place into trace.path, and leave the new hash in r2. */
 static void add_to_path(struct assembler *as, int place)
 {
-	load(as, BPF_DW, R2, R0, STATE(trace.path));
-	alu(as, BPF_MUL, R2, FUZZ_PATH_FACTOR);
-	alu(as, BPF_ADD, R2, fuzz__event(as->prog_index, as->func_index, place));
-	store(as, BPF_DW, R0, STATE(trace.path), R2);
+	load(as->code, BPF_DW, R2, R0, STATE(trace.path));
+	alu(as->code, BPF_MUL, R2, FUZZ_PATH_FACTOR);
+	alu(as->code, BPF_ADD, R2, fuzz__event(as->prog_index, as->func_index, place));
+	store(as->code, BPF_DW, R0, STATE(trace.path), R2);
 }
 
 static void read_arguments(struct assembler *as, const struct fuzz_func *func)
@@ -110,9 +55,22 @@ static void read_arguments(struct assembler *as, const struct fuzz_func *func)
 	if (as->func_index == FUZZ_HANDLER) {
 		add_to_sum(as, R1, R1);
 	} else if (!fuzz_prog__is_tracer(as->prog)) {
-		load(as, BPF_W, R2, R1, 0);
+		load(as->code, BPF_W, R2, R1, 0);
 		add_to_sum(as, R1, R2);
 	}
+}
+
+/* Put fuzz__entry() in the state's log, which shows the model where a tail call led. */
+static void log_entry(struct assembler *as)
+{
+	load(as->code, BPF_DW, R2, R0, STATE(trace.path));
+	alu(as->code, BPF_MUL, R2, FUZZ_PATH_FACTOR);
+	alu(as->code, BPF_ADD, R2, fuzz__entry(0, as->prog_index));
+	load(as->code, BPF_DW, R3, R0, STATE(trace.entered));
+	alu(as->code, BPF_AND, R3, FUZZ_LOG_SIZE - 1);
+	alu(as->code, BPF_MUL, R3, sizeof(__u32));
+	emit(as->code, BPF_ALU64 | BPF_ADD | BPF_X, R3, R0, 0, 0);
+	store(as->code, BPF_W, R3, STATE(log), R2);
 }
 
 /*
@@ -123,14 +81,14 @@ static void take_fuel(struct assembler *as)
 {
 	int enough;
 
-	load(as, BPF_DW, R2, R0, STATE(trace.entered));
-	alu(as, BPF_ADD, R2, 1);
-	store(as, BPF_DW, R0, STATE(trace.entered), R2);
-	load(as, BPF_DW, R3, R0, STATE(fuel));
-	enough = emit(as, BPF_JMP | BPF_JLE | BPF_X, R2, R3, 0, 0);
-	alu(as, BPF_MOV, R0, 0);
-	emit(as, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
-	set_jump_target(as, enough);
+	load(as->code, BPF_DW, R2, R0, STATE(trace.entered));
+	alu(as->code, BPF_ADD, R2, 1);
+	store(as->code, BPF_DW, R0, STATE(trace.entered), R2);
+	load(as->code, BPF_DW, R3, R0, STATE(fuel));
+	enough = emit(as->code, BPF_JMP | BPF_JLE | BPF_X, R2, R3, 0, 0);
+	alu(as->code, BPF_MOV, R0, 0);
+	emit(as->code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+	set_jump_target(as->code, enough);
 }
 
 static int first_word_offset(__u64 words)
@@ -145,14 +103,14 @@ static void write_marks(struct assembler *as, const struct fuzz_func *func)
 	int reg;
 
 	for (words = fuzz_func__marked_words(func); words; words &= words - 1)
-		store(as, BPF_DW, FP, first_word_offset(words), R2);
+		store(as->code, BPF_DW, FP, first_word_offset(words), R2);
 	if (func->frame % 8)
-		store(as, BPF_B, FP, -func->frame, R2);
+		store(as->code, BPF_B, FP, -func->frame, R2);
 	for (reg = R6; reg <= R9; reg++) {
 		if (!(fuzz_func__marked_regs(func) & 1U << reg))
 			continue;
-		move(as, reg, R2);
-		alu(as, BPF_ADD, reg, reg * FUZZ_MARK_STRIDE);
+		move(as->code, reg, R2);
+		alu(as->code, BPF_ADD, reg, reg * FUZZ_MARK_STRIDE);
 	}
 }
 
@@ -162,11 +120,11 @@ static void read_marks(struct assembler *as, const struct fuzz_func *func)
 	__u64 words;
 
 	for (words = fuzz_func__marked_words(func); words; words &= words - 1) {
-		load(as, BPF_DW, R2, FP, first_word_offset(words));
+		load(as->code, BPF_DW, R2, FP, first_word_offset(words));
 		add_to_sum(as, SUM_STACK, R2);
 	}
 	if (func->frame % 8) {
-		load(as, BPF_B, R2, FP, -func->frame);
+		load(as->code, BPF_B, R2, FP, -func->frame);
 		add_to_sum(as, SUM_STACK, R2);
 	}
 	for (reg = R6; reg <= R9; reg++)
@@ -174,9 +132,9 @@ static void read_marks(struct assembler *as, const struct fuzz_func *func)
 			add_to_sum(as, reg, reg);
 	/* The JIT keeps an arena's base in r12, which no BPF register maps to. */
 	if (arena) {
-		load_wide(as, R2, 0, (unsigned long)as->kernel->arenas[arena - 1].page);
-		emit(as, BPF_ALU64 | BPF_MOV | BPF_X, R2, R2, CAST_OFF, CAST_TO_KERNEL);
-		load(as, BPF_DW, R2, R2, 0);
+		load_wide(as->code, R2, 0, (unsigned long)as->kernel->arenas[arena - 1].page);
+		emit(as->code, BPF_ALU64 | BPF_MOV | BPF_X, R2, R2, CAST_OFF, CAST_TO_KERNEL);
+		load(as->code, BPF_DW, R2, R2, 0);
 		add_to_sum(as, SUM_ARENA, R2);
 	}
 }
@@ -184,26 +142,26 @@ static void read_marks(struct assembler *as, const struct fuzz_func *func)
 static void save_ctx(struct assembler *as, const struct fuzz_func *func)
 {
 	if (func->ctx_saved_in == FP)
-		store(as, BPF_DW, FP, -8, R1);
+		store(as->code, BPF_DW, FP, -8, R1);
 	else if (func->ctx_saved_in)
-		move(as, func->ctx_saved_in, R1);
+		move(as->code, func->ctx_saved_in, R1);
 }
 
 static void restore_ctx(struct assembler *as, const struct fuzz_func *func)
 {
 	if (func->ctx_saved_in == FP)
-		load(as, BPF_DW, R1, FP, -8);
+		load(as->code, BPF_DW, R1, FP, -8);
 	else if (func->ctx_saved_in)
-		move(as, R1, func->ctx_saved_in);
+		move(as->code, R1, func->ctx_saved_in);
 }
 
 static void load_target(struct assembler *as, const struct fuzz_target *target)
 {
-	load_wide(as, R2, BPF_PSEUDO_MAP_FD, as->array_fds[target->array]);
+	load_wide(as->code, R2, BPF_PSEUDO_MAP_FD, as->array_fds[target->array]);
 	if (target->key == (__u64)(__s32)target->key)
-		alu(as, BPF_MOV, R3, target->key);
+		alu(as->code, BPF_MOV, R3, target->key);
 	else
-		load_wide(as, R3, 0, target->key);
+		load_wide(as->code, R3, 0, target->key);
 }
 
 static void tail_call(struct assembler *as, const struct fuzz_step *step)
@@ -212,19 +170,19 @@ static void tail_call(struct assembler *as, const struct fuzz_step *step)
 	int even;
 
 	if (step->key_kind == KEY_FROM_INPUT) {
-		load_wide(as, R2, BPF_PSEUDO_MAP_FD, as->array_fds[step->targets[0].array]);
-		load(as, BPF_DW, R3, R0, key);
+		load_wide(as->code, R2, BPF_PSEUDO_MAP_FD, as->array_fds[step->targets[0].array]);
+		load(as->code, BPF_DW, R3, R0, key);
 	} else {
 		load_target(as, &step->targets[0]);
 	}
 	if (step->key_kind == KEY_BY_BRANCH) {
-		load(as, BPF_DW, R4, R0, key);
-		alu(as, BPF_AND, R4, 1);
-		even = emit(as, BPF_JMP | BPF_JEQ | BPF_K, R4, 0, 0, 0);
+		load(as->code, BPF_DW, R4, R0, key);
+		alu(as->code, BPF_AND, R4, 1);
+		even = emit(as->code, BPF_JMP | BPF_JEQ | BPF_K, R4, 0, 0, 0);
 		load_target(as, &step->targets[1]);
-		set_jump_target(as, even);
+		set_jump_target(as->code, even);
 	}
-	emit(as, BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_tail_call);
+	call_helper(as->code, BPF_FUNC_tail_call);
 	point_to_state(as);
 }
 
@@ -233,12 +191,12 @@ static void call(struct assembler *as, const struct fuzz_step *step)
 	int i;
 
 	for (i = 0; i < as->prog->funcs[step->callee].nr_args; i++) {
-		load(as, BPF_DW, R2 + i, R0, STATE(trace.path));
-		alu(as, BPF_ADD, R2 + i, i);
+		load(as->code, BPF_DW, R2 + i, R0, STATE(trace.path));
+		alu(as->code, BPF_ADD, R2 + i, i);
 	}
 	/* fuzz__assemble() turns the callee's index into its distance. */
-	emit(as, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, step->callee);
-	emit(as, BPF_ALU | BPF_MOV | BPF_X, R2, R0, 0, 0);
+	emit(as->code, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_CALL, 0, step->callee);
+	emit(as->code, BPF_ALU | BPF_MOV | BPF_X, R2, R0, 0, 0);
 	point_to_state(as);
 	add_to_sum(as, R0, R2);
 }
@@ -250,9 +208,9 @@ static void take_step(struct assembler *as, const struct fuzz_func *func,
 	int skip = 0;
 
 	if (step->guard) {
-		load(as, BPF_DW, R2, R0, STATE(trace.entered));
-		load(as, BPF_B, R3, R0, STATE(inputs.bounds) + step->input);
-		skip = emit(as, BPF_JMP | skip_if | BPF_X, R2, R3, 0, 0);
+		load(as->code, BPF_DW, R2, R0, STATE(trace.entered));
+		load(as->code, BPF_B, R3, R0, STATE(inputs.bounds) + step->input);
+		skip = emit(as->code, BPF_JMP | skip_if | BPF_X, R2, R3, 0, 0);
 	}
 	switch (step->kind) {
 	case STEP_TAIL_CALL:
@@ -265,17 +223,18 @@ static void take_step(struct assembler *as, const struct fuzz_func *func,
 		read_marks(as, func);
 		break;
 	case STEP_HELPER:
-		emit(as, BPF_JMP | BPF_CALL, 0, 0, 0, BPF_FUNC_get_numa_node_id);
+		call_helper(as->code, BPF_FUNC_get_numa_node_id);
 		point_to_state(as);
 		break;
 	default:
-		load(as, BPF_W, R1, R0, STATE(trace.path));
-		emit(as, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_KFUNC_CALL, 0, as->kernel->throw_id);
+		load(as->code, BPF_W, R1, R0, STATE(trace.path));
+		emit(as->code, BPF_JMP | BPF_CALL, 0, BPF_PSEUDO_KFUNC_CALL, 0,
+		     as->kernel->throw_id);
 	}
 	if (step->kind != STEP_THROW)
 		add_to_path(as, step - func->steps + 1);
 	if (step->guard)
-		set_jump_target(as, skip);
+		set_jump_target(as->code, skip);
 }
 
 static void assemble_func(struct assembler *as)
@@ -286,12 +245,14 @@ static void assemble_func(struct assembler *as)
 
 	for (reg = R6; reg <= R9; reg++)
 		if (func->clobbered & 1U << reg)
-			alu(as, BPF_MOV, reg, -1);
+			alu(as->code, BPF_MOV, reg, -1);
 	/* The verifier ties a program to an arena when it loads that map's address. */
 	if (!as->func_index && arena)
-		load_wide(as, R0, BPF_PSEUDO_MAP_FD, as->kernel->arenas[arena - 1].fd);
+		load_wide(as->code, R0, BPF_PSEUDO_MAP_FD, as->kernel->arenas[arena - 1].fd);
 	point_to_state(as);
 	read_arguments(as, func);
+	if (!as->func_index && as->logs_entries)
+		log_entry(as);
 	if (!as->func_index && fuzz_prog__is_counted(as->prog))
 		take_fuel(as);
 	add_to_path(as, 0);
@@ -302,20 +263,21 @@ static void assemble_func(struct assembler *as)
 			take_step(as, func, step);
 	read_marks(as, func);
 	if (!as->func_index && fuzz_prog__is_tracer(as->prog))
-		alu(as, BPF_MOV, R0, 0);
+		alu(as->code, BPF_MOV, R0, 0);
 	else
-		load(as, BPF_W, R0, R0, STATE(trace.path));
-	emit(as, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
+		load(as->code, BPF_W, R0, R0, STATE(trace.path));
+	emit(as->code, BPF_JMP | BPF_EXIT, 0, 0, 0, 0);
 }
 
 void fuzz__assemble(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph, int prog,
-		    const int *array_fds, struct fuzz_code *code)
+		    const int *array_fds, struct bpf_code *code)
 {
 	struct assembler as = { kernel, &graph->progs[prog], array_fds, code, prog };
 	unsigned int live = fuzz_prog__live_funcs(as.prog);
 	int i, starts[FUZZ_MAX_FUNCS + 1] = {};
 	struct bpf_insn *insn;
 
+	as.logs_entries = graph->logs_entries;
 	code->nr_insns = code->nr_funcs = 0;
 	for (i = 0; i <= FUZZ_HANDLER; i++) {
 		if (!(live & 1U << i))

@@ -9,6 +9,7 @@
 
 #include <stdio.h>
 
+#include "../bpf_code.h"
 #include "graph.h"
 
 #define FUZZ_TEST "tailcall_fuzz"
@@ -39,6 +40,7 @@ enum fuzz_trait {
 struct fuzz_kernel {
 	bool traits[NR_FUZZ_TRAITS];
 	__u32 slab_filling_entries; /* a prog array of this size fills its slab object; 0 if unknown */
+	bool interprets;	    /* the JIT is off */
 	int state_fd, btf_fd;
 	int throw_id; /* of bpf_throw() in the kernel's BTF, or 0 */
 	struct {
@@ -68,15 +70,21 @@ void fuzz_kernel__open(struct fuzz_kernel *kernel);
 void fuzz_kernel__close(struct fuzz_kernel *kernel);
 int fuzz_kernel__blind(const struct fuzz_kernel *kernel, bool on);
 
+/* Switch the JIT for the programs that are loaded from now on. Fails where it is always on. */
+int fuzz__use_jit(bool on);
+bool fuzz__uses_jit(void);
+
 /* types.c. One BTF object has a type for every function that a graph can hold. */
 int fuzz__load_types(void);
 int fuzz__func_type(const struct fuzz_prog *prog, int func);
 
 /*
  * probe.c. Fills in the traits and records them. Fails the test, and returns false,
- * if the kernel behaves as no released one does.
+ * if one of the smallest graphs goes wrong.
  */
 bool fuzz__probe(struct fuzz_kernel *kernel);
+/* Fails the test if no released kernel has these traits together. */
+void fuzz__check_traits(const struct fuzz_kernel *kernel);
 const char *fuzz__why_unsupported(const struct fuzz_kernel *kernel); /* NULL if graphs can run */
 
 /* generate.c. The same seed and traits give the same graph. */
@@ -86,22 +94,60 @@ void fuzz__generate(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_gr
 __u64 fuzz__predict(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
 		    const struct fuzz_round *round, struct fuzz_trace *trace);
 
-/* assemble.c */
-#define FUZZ_MAX_INSNS 8192
-
-struct fuzz_code {
-	int nr_insns, nr_funcs;
-	struct bpf_insn insns[FUZZ_MAX_INSNS];
-	struct bpf_func_info funcs[FUZZ_MAX_FUNCS + 1];
+/* What is known of a run during which slots changed. */
+struct fuzz_race {
+	unsigned int held[FUZZ_MAX_SLOTS]; /* FUZZ_HELD() of all that each slot may have held */
+	const __u32 *log;		   /* as the run left it in the state */
 };
 
+#define FUZZ_HELD(prog) (1U << ((prog)-FUZZ_EMPTY))
+
+/* Of the traces that such a run may have, predict the one that fits its log. */
+void fuzz__predict_race(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
+			const struct fuzz_round *round, const struct fuzz_race *race,
+			struct fuzz_trace *trace);
+__u64 fuzz__race_fuel(const struct fuzz_graph *graph);
+
+/* assemble.c */
 void fuzz__assemble(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph, int prog,
-		    const int *array_fds, struct fuzz_code *code);
+		    const int *array_fds, struct bpf_code *code);
 
 /* run.c. Loads the graph, and runs its rounds until one differs from the model. */
 enum fuzz_status fuzz__run(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
 			   struct fuzz_result *result);
 int fuzz__jited_len(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph);
+
+/* A graph in the kernel, for those who run it step by step. */
+struct fuzz_loaded {
+	const struct fuzz_kernel *kernel;
+	const struct fuzz_graph *graph;
+	struct fuzz_result *result; /* gets the reason if a step returns an error */
+	struct fuzz_links links;    /* as they are now */
+	int array_fds[FUZZ_MAX_ARRAYS];
+	int prog_fds[FUZZ_MAX_PROGS];
+	int link_fds[FUZZ_MAX_PROGS];
+};
+
+/* Set the first three members before this, and call fuzz_loaded__close() even if it fails. */
+int fuzz_loaded__open(struct fuzz_loaded *loaded);
+int fuzz_loaded__reload(struct fuzz_loaded *loaded, int prog);
+int fuzz_loaded__set_slot(struct fuzz_loaded *loaded, int slot, int prog);
+int fuzz_loaded__run(struct fuzz_loaded *loaded, int entry, struct fuzz_state *state);
+void fuzz_loaded__close_prog(struct fuzz_loaded *loaded, int prog);
+void fuzz_loaded__close_arrays(struct fuzz_loaded *loaded);
+void fuzz_loaded__close(struct fuzz_loaded *loaded);
+
+/* race.c. What happens on one CPU while another runs the graph. */
+enum fuzz_race_kind {
+	RACE_SLOTS, /* slots are emptied, filled and replaced */
+	RACE_LOADS, /* the same, while both CPUs load and unload programs */
+	RACE_CLOSE, /* the arrays are closed, and so empty themselves */
+};
+
+/* Returns how many runs there were. The result says whether one of them went wrong. */
+long fuzz__race(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
+		enum fuzz_race_kind kind, struct fuzz_result *result);
+int fuzz__move_to_cpu(int cpu);
 
 /* shrink.c. Reduces a failing graph to a small one that still fails. */
 void fuzz__shrink(const struct fuzz_kernel *kernel, struct fuzz_graph *graph,
@@ -112,9 +158,9 @@ void fuzz__print_graph(FILE *out, const struct fuzz_graph *graph);
 void fuzz__print_fault(FILE *out, const struct fuzz_result *result); /* one line */
 void fuzz__print_traces(FILE *out, const struct fuzz_result *result);
 
-/* report.c. Both fail the test, and put the text in its log and in the results. */
-void fuzz__fail_probe(const char *title, const struct fuzz_graph *graph,
-		      const struct fuzz_result *result);
+/* report.c. These fail the test, and put the text in its log and in the results. */
+void fuzz__fail_graph(const char *test, const char *subtest, const char *title,
+		      const struct fuzz_graph *graph, const struct fuzz_result *result);
 void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_graph *graph,
 		     struct fuzz_result *result);
 

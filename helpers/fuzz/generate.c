@@ -36,6 +36,7 @@ struct generator {
 	__u64 random;
 	struct style style;
 	int nr_members, nr_inputs;
+	int only_frame;		      /* the size of every frame, or 0 if they may differ */
 	unsigned int kept_from_slots; /* a bit for each program */
 
 	/* The program that is being generated. */
@@ -185,7 +186,7 @@ static int choose_frame(struct generator *gen, int room)
 
 static void make_frame(struct generator *gen, struct fuzz_func *func, int room)
 {
-	func->frame = choose_frame(gen, room);
+	func->frame = gen->only_frame ?: choose_frame(gen, room);
 	func->words = PICK(gen, 1, 1, 2, 3);
 	func->words |= 1ULL << random_below(gen, func->frame / 8 % 64 + 1);
 	if (chance(gen, 1))
@@ -416,6 +417,9 @@ void fuzz__generate(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_gr
 	memset(graph, 0, sizeof(*graph));
 	choose_style(gen);
 	make_arrays(gen);
+	/* The interpreter runs a tail callee in its caller's frame: see tailcall_crashes. */
+	if (kernel->interprets)
+		gen->only_frame = choose_frame(gen, FUZZ_MAX_STACK) ?: 8;
 
 	gen->nr_members = PICK(gen, 1, 2, 2, 2, 3, 3, MAX_MEMBERS);
 	for (i = 0; i < gen->nr_members; i++) {

@@ -25,6 +25,7 @@
 #define FUZZ_MAX_ARGS 4 /* after the context */
 #define FUZZ_NR_INPUTS 32
 #define FUZZ_NR_ARENAS 2
+#define FUZZ_LOG_SIZE 512 /* more programs than a run in a race can enter */
 
 #define FUZZ_HANDLER FUZZ_MAX_FUNCS /* the exception callback's place in funcs[] */
 #define FUZZ_EMPTY (-1)
@@ -121,7 +122,8 @@ struct fuzz_round {
 };
 
 struct fuzz_graph {
-	bool raw_tp; /* the members' type, or else tc */
+	bool raw_tp;	   /* the members' type, or else tc */
+	bool logs_entries; /* its slots may change during a run */
 	int nr_arrays, nr_slots, nr_rounds;
 	__u32 max_entries[FUZZ_MAX_ARRAYS];
 	struct fuzz_target slots[FUZZ_MAX_SLOTS]; /* all other slots stay empty */
@@ -149,6 +151,7 @@ struct fuzz_state {
 	struct fuzz_trace trace;
 	__u64 fuel; /* once more programs than this were entered, each returns at once */
 	struct fuzz_inputs inputs;
+	__u32 log[FUZZ_LOG_SIZE]; /* fuzz__entry() of each program entered, with logs_entries */
 };
 
 #define FUZZ_PATH_FACTOR 0x2c9277b5
@@ -182,6 +185,12 @@ static inline bool fuzz_prog__is_counted(const struct fuzz_prog *prog)
 static inline int fuzz__event(int prog, int func, int place)
 {
 	return (prog + 1) << 8 | func << 4 | place;
+}
+
+/* What a program logs on its entry. The path tells one tail call from all others of the run. */
+static inline __u32 fuzz__entry(__u64 path, int prog)
+{
+	return path * FUZZ_PATH_FACTOR + prog + 1;
 }
 
 /* The stack that the verifier charges for a frame, on the kernels that round up the most. */

@@ -6,6 +6,7 @@
 
 #include "fuzz.h"
 
+#define JIT_ENABLE "/proc/sys/net/core/bpf_jit_enable"
 #define JIT_HARDEN "/proc/sys/net/core/bpf_jit_harden"
 #define RCU_EXPEDITED "/sys/kernel/rcu_expedited"
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
@@ -35,6 +36,16 @@ static int write_setting(const char *path, char digit)
 	err = write(fd, &digit, 1) == 1 ? 0 : -errno;
 	close(fd);
 	return err;
+}
+
+int fuzz__use_jit(bool on)
+{
+	return write_setting(JIT_ENABLE, on ? '1' : '0');
+}
+
+bool fuzz__uses_jit(void)
+{
+	return read_setting(JIT_ENABLE) > '0';
 }
 
 int fuzz_kernel__blind(const struct fuzz_kernel *kernel, bool on)
@@ -103,6 +114,7 @@ void fuzz_kernel__open(struct fuzz_kernel *kernel)
 		.old_harden = read_setting(JIT_HARDEN),
 		.old_expedited = read_setting(RCU_EXPEDITED),
 		.slab_filling_entries = find_slab_filling_entries(),
+		.interprets = !fuzz__uses_jit(),
 		.throw_id = find_throw(),
 		.btf_fd = fuzz__load_types(),
 	};

@@ -20,8 +20,9 @@ struct model {
 	const struct fuzz_round *round;
 	struct fuzz_trace *trace;
 	__u64 fuel;
-	int deepest;   /* bytes of the kernel's stack */
-	bool throwing; /* bpf_throw() is unwinding to its program's main function */
+	const struct fuzz_race *race; /* NULL if no slot changes during the run */
+	int deepest;		      /* bytes of the kernel's stack */
+	bool throwing;		      /* bpf_throw() is unwinding to its program's main function */
 };
 
 /* One activation of a function. */
@@ -79,6 +80,26 @@ static bool guard_allows(const struct model *model, const struct fuzz_step *step
 	return step->guard == GUARD_NONE || below == (step->guard == GUARD_BELOW);
 }
 
+/*
+ * What a tail call finds in a slot. In a race that is whatever the log shows, if the
+ * slot held it at some time during the run.
+ */
+static int occupant(const struct model *model, int slot)
+{
+	const struct fuzz_trace *trace = model->trace;
+	const struct fuzz_race *race = model->race;
+	int prog;
+
+	if (!race)
+		return model->round->links.slots[slot];
+	for (prog = 0; prog < FUZZ_MAX_PROGS; prog++)
+		if (race->held[slot] & FUZZ_HELD(prog) &&
+		    race->log[trace->entered % FUZZ_LOG_SIZE] == fuzz__entry(trace->path, prog))
+			return prog;
+	/* A miss if the slot was ever empty. Otherwise a call, which the run did not make. */
+	return FUZZ_EMPTY + __builtin_ctz(race->held[slot]);
+}
+
 /* bpf_tail_call(). Returns the program that it jumps to, or FUZZ_EMPTY if it falls through. */
 static int tail_call(const struct model *model, const struct fuzz_step *step, int *count)
 {
@@ -92,7 +113,7 @@ static int tail_call(const struct model *model, const struct fuzz_step *step, in
 		return FUZZ_EMPTY;
 	for (i = 0; i < graph->nr_slots; i++)
 		if (graph->slots[i].array == target.array && graph->slots[i].key == key)
-			next = model->round->links.slots[i];
+			next = occupant(model, i);
 	if (next != FUZZ_EMPTY || !model->traits[EMPTY_SLOT_IS_FREE])
 		(*count)++;
 	return next;
@@ -219,4 +240,26 @@ __u64 fuzz__predict(const struct fuzz_kernel *kernel, const struct fuzz_graph *g
 			return MIN(model.fuel, trace->entered + SPARE_FUEL);
 		model.fuel = MIN(model.fuel, trace->entered) * 3 / 4;
 	}
+}
+
+void fuzz__predict_race(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
+			const struct fuzz_round *round, const struct fuzz_race *race,
+			struct fuzz_trace *trace)
+{
+	struct model model = { kernel->traits, graph, round, trace, fuzz__race_fuel(graph), race };
+	int count = 0;
+
+	*trace = (struct fuzz_trace){};
+	trace->retval = call(&model, (struct frame){ round->entry, .count = &count });
+}
+
+/* The path is not known beforehand, so the deepest one must fit the kernel's stack. */
+__u64 fuzz__race_fuel(const struct fuzz_graph *graph)
+{
+	int i, deepest = FUZZ_MAX_STACK_BELOW + FUZZ_MAX_FUNCS * FRAME_OVERHEAD;
+
+	for (i = 0; i < FUZZ_MAX_PROGS; i++)
+		if (fuzz_prog__reaches(&graph->progs[i], 0, STEP_CALL))
+			return STACK_BUDGET / deepest - 1;
+	return FUZZ_CALL_LIMIT + SPARE_FUEL;
 }

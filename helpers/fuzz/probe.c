@@ -5,7 +5,8 @@
  */
 #include <test_progs.h>
 
-#include "../results.h"
+#include "../finding.h"
+#include "../program.h"
 #include "../summary.h"
 #include "fuzz.h"
 
@@ -178,23 +179,23 @@ struct prober {
 	struct fuzz_result result;
 };
 
-static void record(const char *name, const char *value)
+/* Whether the newest released kernel has a trait. Few of them come without the JIT. */
+static bool is_in_latest(const struct fuzz_kernel *kernel, enum fuzz_trait trait)
 {
-	struct record record;
-	struct json *json = record__begin(&record, "behaviour", FUZZ_TEST);
+	if (kernel->interprets)
+		return trait == HAS_BLINDING || trait == HAS_RAW_TP || trait == EMPTY_SLOT_IS_FREE;
+	return trait != HAS_FREPLACE_IN_SLOT;
+}
 
-	json__string(json, "name", name);
-	json__string(json, "value", value);
-	record__end(&record);
-	printf("%s: %s\n", name, value);
+static const char *in_words(const struct probe *probe, bool value)
+{
+	return value ? probe->yes ?: "covered" : probe->no ?: NOT_COVERED;
 }
 
 static void record_trait(const struct fuzz_kernel *kernel, const struct probe *probe)
 {
-	if (kernel->traits[probe->trait])
-		record(probe->name, probe->yes ?: "covered");
-	else
-		record(probe->name, probe->no ?: NOT_COVERED);
+	finding__behaviour(FUZZ_TEST, probe->name, in_words(probe, kernel->traits[probe->trait]),
+			   in_words(probe, is_in_latest(kernel, probe->trait)));
 }
 
 /* Run the probe's graph against a model with the trait, or without it. */
@@ -208,7 +209,7 @@ static enum fuzz_status try_trait(struct prober *prober, const struct probe *pro
 
 static bool fail(const struct prober *prober, const char *title)
 {
-	fuzz__fail_probe(title, &prober->graph, &prober->result);
+	fuzz__fail_graph(FUZZ_TEST, "probes", title, &prober->graph, &prober->result);
 	return false;
 }
 
@@ -238,53 +239,63 @@ static bool probe_feature(struct prober *prober, const struct probe *probe)
 	return true;
 }
 
-/* The kernel must have this trait, or lack it, as the released kernels of its kind do. */
-static bool require(struct prober *prober, const struct probe *probe, bool value)
+/* Find out which of its two ways the kernel has. Fail if it has neither. */
+static bool probe_either(struct prober *prober, const struct probe *probe)
 {
-	const char *wanted = value ? probe->yes : probe->no;
-	const char *other = value ? probe->no : probe->yes;
-	char title[256];
+	char title[128];
 
-	if (try_trait(prober, probe, value) == FUZZ_AGREED) {
-		record(probe->name, wanted);
+	if (try_trait(prober, probe, false) == FUZZ_AGREED ||
+	    try_trait(prober, probe, true) == FUZZ_AGREED) {
+		record_trait(prober->kernel, probe);
 		return true;
 	}
-	if (try_trait(prober, probe, !value) != FUZZ_AGREED)
-		other = "goes wrong";
-	record(probe->name, other);
-	snprintf(title, sizeof(title), "Here %s %s.\nIn released kernels of this kind, it %s.",
-		 probe->name, other, wanted);
-	try_trait(prober, probe, value);
+	snprintf(title, sizeof(title), "Here %s goes wrong.", probe->name);
 	return fail(prober, title);
+}
+
+static bool probe_trampoline(struct prober *prober)
+{
+	const struct fuzz_result *result = &prober->result;
+	bool *traits = prober->kernel->traits;
+
+	if (try_trait(prober, &trampoline, true) != FUZZ_AGREED) {
+		/*
+		 * Before 6.7 a trampoline passes on whatever is in rax as the count. Accept
+		 * a wrong count from it, and nothing else. A shared count is a pointer.
+		 */
+		if (traits[COUNT_IS_SHARED] || result->status != FUZZ_DIFFERED ||
+		    result->actual.entered == result->expected.entered)
+			return fail(prober, "Here a trampoline on a subprogram goes wrong.");
+		traits[TRAMPOLINE_KEEPS_COUNT] = false;
+	}
+	record_trait(prober->kernel, &trampoline);
+	return true;
 }
 
 static bool probe_counting(struct prober *prober)
 {
 	const bool *traits = prober->kernel->traits;
-	bool since_6_12 = try_trait(prober, &empty_slot, true) == FUZZ_AGREED ||
-			  try_trait(prober, &shared_count, true) == FUZZ_AGREED;
 
-	prober->kernel->traits[COUNT_IS_SHARED] = since_6_12;
-	if (!require(prober, &empty_slot, since_6_12))
+	if (!probe_either(prober, &empty_slot))
 		return false;
-	if (!since_6_12 && !traits[HAS_SUBPROG_TAIL_CALLS])
+	if (!traits[HAS_SUBPROG_TAIL_CALLS])
 		return true;
-	if (!require(prober, &shared_count, since_6_12))
-		return false;
-	if (!traits[HAS_TRACERS])
-		return true;
+	return probe_either(prober, &shared_count) &&
+	       (!traits[HAS_TRACERS] || probe_trampoline(prober));
+}
 
-	/*
-	 * Before 6.7 a trampoline passes on whatever is in rax as the count. Accept
-	 * a wrong count from it, and nothing else.
-	 */
-	if (!since_6_12 && try_trait(prober, &trampoline, true) == FUZZ_DIFFERED &&
-	    prober->result.actual.entered != prober->result.expected.entered) {
-		prober->kernel->traits[TRAMPOLINE_KEEPS_COUNT] = false;
-		record_trait(prober->kernel, &trampoline);
-		return true;
-	}
-	return require(prober, &trampoline, true);
+void fuzz__check_traits(const struct fuzz_kernel *kernel)
+{
+	const bool *traits = kernel->traits;
+	char text[300];
+
+	if (!traits[HAS_SUBPROG_TAIL_CALLS] ||
+	    traits[COUNT_IS_SHARED] == traits[EMPTY_SLOT_IS_FREE])
+		return;
+	snprintf(text, sizeof(text), "Here %s %s, and %s %s.\nNo released kernel does both.",
+		 empty_slot.name, in_words(&empty_slot, traits[EMPTY_SLOT_IS_FREE]),
+		 shared_count.name, in_words(&shared_count, traits[COUNT_IS_SHARED]));
+	finding__failure(FUZZ_TEST, "as_released", text);
 }
 
 /*
@@ -306,6 +317,35 @@ static void probe_private_stacks(struct prober *prober)
 	record_trait(prober->kernel, &probe);
 }
 
+/*
+ * Under IBT an indirect jump must land on a special instruction. No emulated CPU insists
+ * on that, so look at the code.
+ */
+static void probe_landing_pad(struct prober *prober)
+{
+	struct fuzz_loaded loaded = { prober->kernel, &prober->graph, &prober->result };
+	const char *pad = "is a landing pad", *other = "is no landing pad";
+	const struct decoder *decoder = arch__decoder();
+	const struct function *caller;
+	struct program program;
+
+	one_call(&prober->graph);
+	prober->graph.progs[0].funcs[0].steps[0].key_kind = KEY_FROM_INPUT;
+	if (!fuzz_loaded__open(&loaded) && decoder &&
+	    !program__read(&program, loaded.prog_fds[0])) {
+		caller = &program.functions[0];
+		if (caller->image.code && caller->nr_sites && caller->sites[0].entry >= 0)
+			finding__behaviour(FUZZ_TEST, "the entry of an indirect tail call",
+					   decoder->is_landing_pad(&caller->image,
+								   caller->sites[0].entry) ?
+						   pad :
+						   other,
+					   pad);
+		program__free(&program);
+	}
+	fuzz_loaded__close(&loaded);
+}
+
 static void note_absent_features(const struct fuzz_kernel *kernel)
 {
 	char names[300] = "";
@@ -324,16 +364,11 @@ static void note_absent_features(const struct fuzz_kernel *kernel)
 const char *fuzz__why_unsupported(const struct fuzz_kernel *kernel)
 {
 	static const struct fuzz_graph smallest = { .progs[0].role = ROLE_MEMBER };
-	int len;
 
 	if (kernel->state_fd < 0)
 		return "this user may not create BPF maps";
-	len = fuzz__jited_len(kernel, &smallest);
-	if (len < 0)
+	if (fuzz__jited_len(kernel, &smallest) < 0)
 		return "the generated programs need global data, which came in Linux 5.2";
-	/* The interpreter of 6.12 and 7.3 overruns its stack on a call into a larger frame. */
-	if (!len)
-		return "the JIT is off";
 	return NULL;
 }
 
@@ -349,6 +384,8 @@ bool fuzz__probe(struct fuzz_kernel *kernel)
 		if (!probe_feature(&prober, &features[i]))
 			return false;
 	probe_private_stacks(&prober);
-	note_absent_features(kernel);
+	probe_landing_pad(&prober);
+	if (!kernel->interprets)
+		note_absent_features(kernel);
 	return probe_counting(&prober);
 }

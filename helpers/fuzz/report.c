@@ -2,7 +2,7 @@
 /* Reports a failure to the test's log, the results and the console. */
 #include <test_progs.h>
 
-#include "../results.h"
+#include "../finding.h"
 #include "fuzz.h"
 
 struct text {
@@ -48,32 +48,26 @@ static char *end(struct text *text)
 static void describe(FILE *out, const struct fuzz_graph *graph, const struct fuzz_result *result)
 {
 	fuzz__print_fault(out, result);
-	fuzz__print_graph(out, graph);
+	if (graph)
+		fuzz__print_graph(out, graph);
 	fuzz__print_traces(out, result);
 }
 
-static void fail(const char *subtest, struct text *text)
+static void fail(const char *test, const char *subtest, struct text *text)
 {
-	char *data = end(text);
-	struct record record;
-	struct json *json;
-
-	PRINT_FAIL("\n%s\n", data);
-	json = record__begin(&record, "failure", FUZZ_TEST);
-	json__string(json, "subtest", subtest);
-	json__string(json, "text", data);
-	record__end(&record);
-	free(data);
+	finding__failure(test, subtest, end(text));
+	free(text->data);
 }
 
-void fuzz__fail_probe(const char *title, const struct fuzz_graph *graph,
-		      const struct fuzz_result *result)
+/* The graph may be NULL, if it is too long to mail. */
+void fuzz__fail_graph(const char *test, const char *subtest, const char *title,
+		      const struct fuzz_graph *graph, const struct fuzz_result *result)
 {
 	struct text text;
 
 	fprintf(begin(&text), "%s\n", title);
 	describe(text.out, graph, result);
-	fail("probes", &text);
+	fail(test, subtest, &text);
 }
 
 void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_graph *graph,
@@ -93,5 +87,5 @@ void fuzz__fail_seed(const struct fuzz_kernel *kernel, __u64 seed, struct fuzz_g
 	fprintf(begin(&text), "Seed %llu, shrunk. To run it again: --fuzz 1 --seed %llu\n",
 		(unsigned long long)seed, (unsigned long long)seed);
 	describe(text.out, graph, result);
-	fail("graphs", &text);
+	fail(FUZZ_TEST, "graphs", &text);
 }

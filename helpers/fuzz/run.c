@@ -4,18 +4,8 @@
 
 #include "fuzz.h"
 
-struct loaded {
-	const struct fuzz_kernel *kernel;
-	const struct fuzz_graph *graph;
-	struct fuzz_result *result;
-	struct fuzz_links links; /* as they are now */
-	int array_fds[FUZZ_MAX_ARRAYS];
-	int prog_fds[FUZZ_MAX_PROGS];
-	int link_fds[FUZZ_MAX_PROGS];
-};
-
 /* If err is an error, record that the kernel refused this action. Returns err. */
-static int check(struct loaded *loaded, int err, const char *action, int index)
+static int check(struct fuzz_loaded *loaded, int err, const char *action, int index)
 {
 	struct fuzz_result *result = loaded->result;
 
@@ -52,11 +42,11 @@ static enum bpf_prog_type prog_type(const struct fuzz_graph *graph, const struct
 	return graph->raw_tp ? BPF_PROG_TYPE_RAW_TRACEPOINT : BPF_PROG_TYPE_SCHED_CLS;
 }
 
-static int load_prog(struct loaded *loaded, int index)
+static int load_prog(struct fuzz_loaded *loaded, int index)
 {
 	const struct fuzz_kernel *kernel = loaded->kernel;
 	const struct fuzz_prog *progs = loaded->graph->progs, *prog = &progs[index];
-	static struct fuzz_code code;
+	static struct bpf_code code;
 	static char log[1 << 20];
 	/* At log level 0, libbpf asks for the log only after a failure. */
 	LIBBPF_OPTS(bpf_prog_load_opts, opts, .log_buf = log, .log_size = sizeof(log));
@@ -101,13 +91,25 @@ static void close_fd(int *fd)
 	*fd = -1;
 }
 
-static int set_slot(struct loaded *loaded, int slot, int prog)
+void fuzz_loaded__close_prog(struct fuzz_loaded *loaded, int prog)
+{
+	close_fd(&loaded->link_fds[prog]);
+	close_fd(&loaded->prog_fds[prog]);
+}
+
+int fuzz_loaded__reload(struct fuzz_loaded *loaded, int prog)
+{
+	fuzz_loaded__close_prog(loaded, prog);
+	return load_prog(loaded, prog);
+}
+
+int fuzz_loaded__set_slot(struct fuzz_loaded *loaded, int slot, int prog)
 {
 	const struct fuzz_target *target = &loaded->graph->slots[slot];
 	int err, array_fd = loaded->array_fds[target->array];
 	__u32 key = target->key;
 
-	if (loaded->links.slots[slot] == prog)
+	if (prog == FUZZ_EMPTY && loaded->links.slots[slot] == FUZZ_EMPTY)
 		return 0;
 	loaded->links.slots[slot] = prog;
 	if (prog == FUZZ_EMPTY)
@@ -118,15 +120,14 @@ static int set_slot(struct loaded *loaded, int slot, int prog)
 }
 
 /* Not every kernel can attach a program twice, so a hook is loaded each time. */
-static int set_hook(struct loaded *loaded, int hook, bool attached)
+static int set_hook(struct fuzz_loaded *loaded, int hook, bool attached)
 {
 	if (!fuzz_prog__is_hook(&loaded->graph->progs[hook]) ||
 	    loaded->links.attached[hook] == attached)
 		return 0;
 	loaded->links.attached[hook] = attached;
 	if (!attached) {
-		close_fd(&loaded->link_fds[hook]);
-		close_fd(&loaded->prog_fds[hook]);
+		fuzz_loaded__close_prog(loaded, hook);
 		return 0;
 	}
 	if (load_prog(loaded, hook))
@@ -140,7 +141,7 @@ static int set_hook(struct loaded *loaded, int hook, bool attached)
  * program is loaded, to cover both ways of linking a direct jump: by the JIT in
  * later programs, and by the map update in earlier ones.
  */
-static int load_members(struct loaded *loaded)
+static int load_members(struct fuzz_loaded *loaded)
 {
 	const struct fuzz_graph *graph = loaded->graph;
 	int i, slot;
@@ -157,18 +158,20 @@ static int load_members(struct loaded *loaded)
 		if (load_prog(loaded, i))
 			return -1;
 		for (slot = 0; slot < graph->nr_slots; slot++)
-			if (graph->rounds[0].links.slots[slot] == i && set_slot(loaded, slot, i))
+			if (graph->rounds[0].links.slots[slot] == i &&
+			    fuzz_loaded__set_slot(loaded, slot, i))
 				return -1;
 	}
 	return 0;
 }
 
-static int set_links(struct loaded *loaded, const struct fuzz_links *links)
+static int set_links(struct fuzz_loaded *loaded, const struct fuzz_links *links)
 {
 	int i;
 
 	for (i = 0; i < loaded->graph->nr_slots; i++)
-		if (set_slot(loaded, i, links->slots[i]))
+		if (links->slots[i] != loaded->links.slots[i] &&
+		    fuzz_loaded__set_slot(loaded, i, links->slots[i]))
 			return -1;
 	for (i = 0; i < FUZZ_MAX_PROGS; i++)
 		if (set_hook(loaded, i, links->attached[i]))
@@ -176,7 +179,7 @@ static int set_links(struct loaded *loaded, const struct fuzz_links *links)
 	return 0;
 }
 
-static int run_once(const struct loaded *loaded, int entry, struct fuzz_state *state)
+static int run_once(const struct fuzz_loaded *loaded, int entry, struct fuzz_state *state)
 {
 	/* The first field is the packet's length for tc, and an argument for a tracepoint. */
 	static const char packet[FUZZ_CTX_VALUE];
@@ -203,15 +206,19 @@ static int run_once(const struct loaded *loaded, int entry, struct fuzz_state *s
 	return err;
 }
 
-static int run_round(struct loaded *loaded, const struct fuzz_round *round)
+int fuzz_loaded__run(struct fuzz_loaded *loaded, int entry, struct fuzz_state *state)
+{
+	return check(loaded, run_once(loaded, entry, state), "run p", entry);
+}
+
+static int run_round(struct fuzz_loaded *loaded, const struct fuzz_round *round)
 {
 	struct fuzz_state state = { .inputs = round->inputs };
 	struct fuzz_result *result = loaded->result;
 
 	result->fuel = fuzz__predict(loaded->kernel, loaded->graph, round, &result->expected);
 	state.fuel = result->fuel;
-	if (set_links(loaded, &round->links) ||
-	    check(loaded, run_once(loaded, round->entry, &state), "run p", round->entry))
+	if (set_links(loaded, &round->links) || fuzz_loaded__run(loaded, round->entry, &state))
 		return -1;
 	result->actual = state.trace;
 	if (!memcmp(&result->actual, &result->expected, sizeof(result->actual)))
@@ -220,7 +227,7 @@ static int run_round(struct loaded *loaded, const struct fuzz_round *round)
 	return -1;
 }
 
-static void begin(struct loaded *loaded)
+int fuzz_loaded__open(struct fuzz_loaded *loaded)
 {
 	int i;
 
@@ -231,33 +238,38 @@ static void begin(struct loaded *loaded)
 		loaded->array_fds[i] = -1;
 	for (i = 0; i < FUZZ_MAX_PROGS; i++)
 		loaded->prog_fds[i] = loaded->link_fds[i] = -1;
+	return load_members(loaded);
 }
 
-static void unload(struct loaded *loaded)
+void fuzz_loaded__close_arrays(struct fuzz_loaded *loaded)
 {
 	int i;
 
-	for (i = 0; i < FUZZ_MAX_PROGS; i++) {
-		close_fd(&loaded->link_fds[i]);
-		close_fd(&loaded->prog_fds[i]);
-	}
 	for (i = 0; i < FUZZ_MAX_ARRAYS; i++)
 		close_fd(&loaded->array_fds[i]);
+}
+
+void fuzz_loaded__close(struct fuzz_loaded *loaded)
+{
+	int i;
+
+	for (i = 0; i < FUZZ_MAX_PROGS; i++)
+		fuzz_loaded__close_prog(loaded, i);
+	fuzz_loaded__close_arrays(loaded);
 }
 
 enum fuzz_status fuzz__run(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph,
 			   struct fuzz_result *result)
 {
-	struct loaded loaded = { kernel, graph, result };
+	struct fuzz_loaded loaded = { kernel, graph, result };
 	int i, err;
 
-	begin(&loaded);
-	err = load_members(&loaded);
+	err = fuzz_loaded__open(&loaded);
 	for (i = 0; !err && i < graph->nr_rounds; i++) {
 		result->round = i;
 		err = run_round(&loaded, &graph->rounds[i]);
 	}
-	unload(&loaded);
+	fuzz_loaded__close(&loaded);
 	return result->status;
 }
 
@@ -265,15 +277,14 @@ enum fuzz_status fuzz__run(const struct fuzz_kernel *kernel, const struct fuzz_g
 int fuzz__jited_len(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph)
 {
 	struct fuzz_result result;
-	struct loaded loaded = { kernel, graph, &result };
+	struct fuzz_loaded loaded = { kernel, graph, &result };
 	struct bpf_prog_info info = {};
 	__u32 len = sizeof(info);
 	int err;
 
-	begin(&loaded);
-	err = load_members(&loaded);
+	err = fuzz_loaded__open(&loaded);
 	if (!err)
 		err = bpf_obj_get_info_by_fd(loaded.prog_fds[0], &info, &len);
-	unload(&loaded);
+	fuzz_loaded__close(&loaded);
 	return err ? err : (int)info.jited_prog_len;
 }

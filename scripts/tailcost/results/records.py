@@ -120,6 +120,7 @@ class Behaviour(Record, tag="behaviour"):
     test: str
     name: str
     value: str
+    latest: str | None = None  # the value in the newest released kernel
 
 
 class Failure(Record, tag="failure"):
