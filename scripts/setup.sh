@@ -19,7 +19,7 @@ report='graphviz'
 kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'
 checks='clang-format clang-tidy gcc-bpf shellcheck chromium iproute2 procps openssh-client time'
 arm64='qemu-system-arm gcc-aarch64-linux-gnu'
-slow_checks='mmdebstrap genext2fs'
+slow_checks='mmdebstrap genext2fs llvm-dev'
 
 case ${1-} in
 suite) needed=$suite optional='' requirements='' ;;

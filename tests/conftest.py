@@ -27,7 +27,16 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # make check has two workers. One takes these modules, which leave the host's kernel alone, so the
 # other may count on finding there only what it has loaded.
-OFF_THE_HOST = {"arm64", "cache", "fuzz", "patch_files", "patching", "selftests", "vmtest"}
+OFF_THE_HOST = {
+    "arm64",
+    "cache",
+    "checks",
+    "fuzz",
+    "patch_files",
+    "patching",
+    "selftests",
+    "vmtest",
+}
 
 
 def is_apart(item):

@@ -8,6 +8,7 @@ from vmtest.kernels.source import JIT
 DIRECT_SITE = "\tpoke->tailcall_bypass = ip + (prog - start);\n"
 
 HARMLESS = (DIRECT_SITE, f"\t/* Nothing new. */\n{DIRECT_SITE}")
+SAME_CODE = (DIRECT_SITE, DIRECT_SITE.replace("ip + (prog - start)", "(prog - start) + ip"))
 # Many, since one more instruction need not be slower.
 SLOW = (DIRECT_SITE, "\tEMIT2(0xF3, 0x90); /* pause */\n" * 8 + DIRECT_SITE)
 WRONG_LIMIT = ("EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT);", "EMIT3(0x83, 0xF8, MAX_TAIL_CALL_CNT + 2);")

@@ -11,7 +11,7 @@ from tailcost.compare.cover_letter import count_seeds
 from tailcost.compare.decision import Evidence, State, decide, over_modes
 from tailcost.replay.caveats import BLIND
 from tailcost.results.figures import Row
-from tailcost.suites import COMMAND, Crash, Suite
+from tailcost.suites import COMMAND, Coverage, Crash, Suite, Unreached
 
 OK, REGRESSED, UNDECIDED = State.OK, State.REGRESSED, State.UNDECIDED
 
@@ -51,7 +51,13 @@ TESTS = {
     "is only slow": (SOUND, suite(crash=Crash("", "limit", at_work=True)), UNDECIDED, "--timeout"),
     "panics where the base fails": (FAILS, PANICS, UNDECIDED, "Kernel panic"),
     "both panic": (PANICS, PANICS, UNDECIDED, "both kernels"),
-    "only the base panics": (PANICS, SOUND, UNDECIDED, "the base crashed"),
+    "only the base panics": (PANICS, SOUND, OK, ""),
+    "the base panics in a test that is gone": (
+        PANICS,
+        suite("cost", "limit", "limit/stack=SKIP"),
+        UNDECIDED,
+        "the base crashed",
+    ),
     "does not boot": (SOUND, NO_BOOT, UNDECIDED, "no init"),
     "panics, and the base did not boot": (NO_BOOT, PANICS, UNDECIDED, "panic"),
     "cannot be run": (SOUND, suite(obstacle="x.c:1: error"), UNDECIDED, "x.c:1: error"),
@@ -115,7 +121,6 @@ TIMES = {
     "no row can be checked": ({"changes": [blind(10)]}, UNDECIDED),
     "no row can, and all look faster": ({"changes": [blind(5)]}, UNDECIDED),
     "no row can, and the code is the same": ({"changes": [blind(10, same_code=True)]}, UNDECIDED),
-    "no row of an extra mode can": ({"changes": [blind(10)], "extra_mode": True}, OK),
     "a command that measures nothing": ({"needs_times": False}, OK),
 }
 
@@ -125,6 +130,68 @@ def test_times(fields, state):
     decision = decide(Evidence([(SOUND, SOUND)], **fields))
     assert decision.state is state
     assert bool(decision.reasons) == (state is not OK)
+
+
+def check(*tests, **fields):
+    return suite(*tests, is_check=True, **{"runs_timed_code": False} | fields)
+
+
+def rule(value):
+    return check("rules", behaviours={"a rule": value}, latest={"a rule": "new"})
+
+
+KNOWN = {"known_bad": True}
+KNOWN_CRASH = check(crash=Crash("Oops", "crashes/frame"), **KNOWN)
+WAY = check("limit", way="lfence")
+NO_WAY = check(crash=Crash("WARNING: at boot"), way="lfence")
+
+CHECKS = {
+    "a way passes": (WAY, WAY, OK, ""),
+    "a way fails": (WAY, check("limit=FAIL", way="lfence"), REGRESSED, "failed (with lfence)"),
+    "a way no longer boots": (WAY, NO_WAY, REGRESSED, "the boot failed: WARNING"),
+    "a way boots on neither": (NO_WAY, NO_WAY, OK, ""),
+    "a way boots at last": (NO_WAY, WAY, OK, "a crash in the boot (with lfence)"),
+    "neither has what it needs": (check("races=SKIP"), check("races=SKIP"), OK, ""),
+    "a known crash stays": (KNOWN_CRASH, KNOWN_CRASH, OK, ""),
+    "a known crash goes": (KNOWN_CRASH, check("crashes/frame", **KNOWN), OK, "in crashes/frame"),
+    "a known crash comes": (check("crashes/frame", **KNOWN), KNOWN_CRASH, REGRESSED, "Oops"),
+    "a backport": (rule("old"), rule("new"), OK, 'a rule: "new", where the base has "old"'),
+    "a revert": (rule("new"), rule("old"), REGRESSED, 'a rule: "old"'),
+    "a rule of its own": (rule("old"), rule("other"), REGRESSED, 'a rule: "other"'),
+}
+
+
+@pytest.mark.parametrize(("base", "ours", "state", "words"), CHECKS.values(), ids=CHECKS)
+def test_checks(base, ours, state, words):
+    decision = decide(Evidence([(SOUND, SOUND), (base, ours)], SAME))
+    assert decision.state is state
+    said = "; ".join([*decision.reasons, *decision.fixes])
+    assert words in said
+    assert bool(words) == bool(said)
+
+
+@pytest.mark.parametrize("base", [FAILS, PANICS])
+def test_a_fix_may_be_slower_than_the_code_that_it_mends(base):
+    decision = decide(Evidence([(base, SOUND)], [row("slower")]))
+    assert decision.state is OK
+    assert "limit/stack" in decision.fixes[0]
+    assert decide(Evidence([(base, SOUND)], [row("slower")], same_tree=False)).state is REGRESSED
+
+
+def test_a_fix_elsewhere_excuses_no_slowdown():
+    decision = decide(Evidence([(SOUND, SOUND), (rule("old"), rule("new"))], [row("slower")]))
+    assert (decision.state, len(decision.fixes)) == (REGRESSED, 1)
+
+
+def test_an_ok_is_earned_by_the_lines_of_the_patch():
+    def with_coverage(*unreached):
+        return decide(Evidence([(SOUND, SOUND)], SAME, coverage=Coverage(unreached, ["a.c:3"])))
+
+    assert with_coverage().state is OK
+    decision = with_coverage(Unreached("b.c", False, "--config X"), Unreached("f() in a.c", True))
+    assert decision.state is UNDECIDED
+    assert decision.reasons[0] == "b.c was not built: add --config X"
+    assert decision.reasons[1].startswith("f() in a.c never ran: reach it with --selftests")
 
 
 def test_a_failure_comes_first_and_alone():

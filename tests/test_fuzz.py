@@ -14,7 +14,6 @@ from support import records, test_progs, vmtest
 from tailcost import output
 from vmtest.guests import fuzzing
 from vmtest.kernels.resolve import resolve
-from vmtest.kernels.source import JIT
 
 SERIES = ("5.10", "6.1", "6.12", "7.3")
 GRAPHS = 150
@@ -73,10 +72,11 @@ def test_the_host_is_spared(tmp_path):
     assert not records(tmp_path, "behaviour")
 
 
-def test_a_run_without_graphs_is_no_pass(tmp_path):
+def test_graphs_run_in_the_interpreter_too(tmp_path):
     no_jit = "sysctl.net.core.bpf_jit_enable=0"
-    done = vmtest("-k", "v6.12", "--append", no_jit, "--fuzz", 5, "-o", tmp_path, status=125)
-    assert "no graph ran: the JIT is off" in done.stdout
+    done = vmtest("-k", "v6.12", "--append", no_jit, "--fuzz", 50, "-o", tmp_path)
+    assert "50 graphs ran as the model says" in done.stdout
+    assert behaviours(tmp_path)["a try at an empty slot"].startswith("uses up")
 
 
 def test_a_seed_names_one_graph_and_the_settings_are_put_back(tmp_path):
@@ -125,7 +125,7 @@ def test_the_way_to_run_a_seed_again_is_never_wrapped(before):
 
 def patched(mutant, folder, *arguments):
     source = resolve(f"build:v{mutant.series}")
-    (folder / "mutant.diff").write_text(mutant.diff(source.read(JIT)))
+    (folder / "mutant.diff").write_text(mutant.diff(source.read))
     patch = ("--patch", folder / "mutant.diff")
     return vmtest("-k", f"v{mutant.series}", *patch, *arguments, "-o", folder, status=1)
 

@@ -8,13 +8,14 @@ import pytest
 import kernel_edits
 from captures import with_code, without_counter
 from support import ROOT, SAMPLE, records, vmtest
-from vmtest.kernels import patches
+from vmtest.kernels import kconfig, patches
 from vmtest.kernels.build import build
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import JIT
 
 WIDE_COUNTER = ROOT / "examples/wide-counter-5.10.patch"
+ALIKE = "--config=distribution"  # as --patch builds a kernel
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +42,7 @@ def slowed(tree, tmp_path_factory):
     patch = folder / "slow.diff"
     patch.write_text(kernel_edits.as_diff(tree.read(JIT), kernel_edits.SLOW))
     done = vmtest("-k", tree.path, "--patch", patch, "--accel=tcg", "-o", folder, status=1)
-    done.image = build(tree, {}, patches.read([patch])).image
+    done.image = build(tree, kconfig.DISTRIBUTION, patches.read([patch])).image
     (done.base,) = folder.glob("*-base.jsonl")
     return done
 
@@ -58,6 +59,9 @@ def test_a_slow_patch_is_a_regression(slowed):
     assert_only_direct_hops_got_slower(slowed.stdout)
     words = " ".join(slowed.stdout.split())
     assert re.search(r"Patched: passed tailcall_limit, .* tailcall_fuzz \(1000 graphs\)", words)
+    assert re.search(r"tailcall_races, tailcall_refusals Base: the same ", words)
+    assert "Booted with: two CPUs, the JIT off, plain jumps, retpolines, lfence, return th" in words
+    assert "Ran: 8 of the 8 changed lines" in words
     assert re.search(r"Timed: \d+ rows.*, by replay", words)
     assert re.search(r" static/per_call \d+ \d+ \+[\d.]+% more", words)
     assert records(slowed.base, "samples", source="replay", case="static/per_call")
@@ -67,7 +71,7 @@ def test_a_baseline_tells_a_good_kernel_from_a_slow_one(tree, slowed, tmp_path):
     """Two steps of a bisection. The baseline's file stays as it is."""
     before = slowed.base.read_bytes()
     options = ["--baseline", slowed.base, "--accel=tcg", "-o", tmp_path]
-    assert re.match(r"\nVerdict: +ok\n", vmtest("-k", tree.path, *options).stdout)
+    assert re.match(r"\nVerdict: +ok\n", vmtest("-k", tree.path, ALIKE, *options).stdout)
     cost = ["--", "./test_progs", "-a", "tailcall_cost"]
     assert_only_direct_hops_got_slower(vmtest("-k", slowed.image, *options, *cost, status=1).stdout)
     assert slowed.base.read_bytes() == before
@@ -90,7 +94,10 @@ def test_a_patch_that_panics_has_regressed(patched, tmp_path):
 
 def test_a_command_decides_under_a_patch(tree, tmp_path):
     options = ["-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, "--"]
-    assert re.search(r"Verdict: +ok\n(.*\n)*Not checked: +speed", vmtest(*options, "true").stdout)
+    limit = vmtest(*options, "./test_progs", "-a", "tailcall_limit").stdout
+    assert re.search(r"Verdict: +ok\n(.*\n)*Not checked: +speed", limit)
+    words = " ".join(vmtest(*options, "true", status=125).stdout.split())
+    assert re.search(r"UNDECIDED: emit_bpf_tail_call_indirect\(\) in .* never ran", words)
     assert "failed on both" in vmtest(*options, "false", status=125).stdout
 
 
@@ -106,11 +113,8 @@ def test_the_wide_counter(tree, tmp_path):
     assert re.search(r"\+ +mov qword \[rbp - 8\], rax +counter", done.stdout)
     assert re.search(r"static/per_call +11 +11 +~ +same", done.stdout)
     assert "ns, replay on" in done.stdout
-    assert {facts["label"] for facts in records(tmp_path, "run")} == {
-        role + mode for role in ("base", "patched") for mode in ("", ", retpoline off")
-    }
+    assert {facts["label"] for facts in records(tmp_path, "run")} == {"base", "patched"}
     assert re.match(r"\nVerdict: +(ok|REGRESSED: .* got slower)", " ".join(done.stdout.split(" ")))
-    assert re.search(r"Timed: +\d+ rows in 2 modes", done.stdout)
     assert re.search(r"typical/static +\d+ +\d+ +\+2\n", done.stdout)
     assert tree.fingerprint() == before
 
@@ -121,7 +125,7 @@ def test_fuzz_is_remarked_on_even_from_the_cache(tree):
     diff = f"--- a/README\n+++ b/README\n@@ -1,3 +1,4 @@\n older {first}\n"
     diff += " {}\n+added\n {}\n".format(*rest.splitlines())
     for _ in range(2):
-        kernel = build(tree, {}, [Patch("fuzzy", diff)])
+        kernel = build(tree, kconfig.DISTRIBUTION, [Patch("fuzzy", diff)])
         assert kernel.remarks == ("README: hunk #1 needed fuzz 1, at line 1",)
 
 

@@ -165,7 +165,7 @@ def test_each_subtest_that_a_patch_breaks_is_named(tmp_path):
     assert "tailcalls/tailcall_3," in reasons
     assert "test_bpf/Tail call error path, max count reached" in reasons
     assert "tailcalls/tailcall_1," not in reasons
-    assert re.search(r"Base:.* tailcalls: \d+ passed, 0 failed, 0 skipped Patched:", words)
+    assert re.search(r"Base:.* tailcalls: \d+ passed, 0 failed, 0 skipped Not checked:", words)
 
 
 @pytest.mark.slow

@@ -13,10 +13,12 @@ from tailcost.errors import status_of
 from vmtest import arguments, objects, scratch
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import fuzzing, guest, jobs, matrix, selftests
+from vmtest.guests import checks, findings, fuzzing, guest, jobs, matrix, selftests
 from vmtest.guests.initramfs import Job
+from vmtest.guests.matrix import Task
+from vmtest.guests.qemu import Machine
 from vmtest.kernels import cache, kconfig, patches, resolve
-from vmtest.machine import choose_machine, second_mode
+from vmtest.machine import choose_machine
 
 DEFAULT_COMMAND = jobs.command(*jobs.TESTS)
 KVM_BOOTS = 5  # a boot is one sample of a native figure
@@ -34,16 +36,39 @@ def _job(args: Options) -> Job:
     return job.with_packets(args.packets) if args.packets else job
 
 
-def _jobs_for_verdict(args: Options, job: Job, guests: list[guest.Guest]) -> dict[guest.Guest, Job]:
+def _for_verdict(job: Job, args: Options) -> Job:
+    """Add the generated graphs to the default job, if a verdict is to follow."""
     if args.command or args.shell or not (args.patch or args.baseline):
-        return {}
-    more = job.command[len(DEFAULT_COMMAND) :]
-    return {
-        each: dataclasses.replace(
-            job, command=[*jobs.for_verdict(each), *(() if each.by_default else more)]
-        )
-        for each in guests
-    }
+        return job
+    generated = jobs.GENERATED_WITH_BASE if args.patch else [jobs.GENERATED]
+    command = [*jobs.command(*jobs.TESTS, *generated), *job.command[len(DEFAULT_COMMAND) :]]
+    return dataclasses.replace(job, command=command, judged=True)
+
+
+def _checks(patched: guest.Guest, job: Job, machine: Machine) -> list[Task]:
+    """Return the further boots of a patched kernel and of its base, in pairs."""
+    assert patched.base
+    if not job.judged:
+        # The user's command decides alone. Only an emulated boot shows which lines it reaches.
+        trace = checks.Check("emulation", tests=())
+        return [Task(patched, job, trace.machine(machine), trace)] * machine.kvm
+    tasks, seed = [], 1
+    for check in checks.for_patch(machine.arch, kvm=machine.kvm):
+        if check.suits(patched.kernel.config) or check.suits(patched.base.kernel.config):
+            own_job, own_machine = check.job(seed), check.machine(machine)
+            tasks += [Task(side, own_job, own_machine, check) for side in (patched.base, patched)]
+        seed += check.graphs
+    return tasks
+
+
+def _tasks(guests: list[guest.Guest], job: Job, machine: Machine, args: Options) -> list[Task]:
+    rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
+    tasks = [Task(each, job, machine) for _ in range(rounds) for each in guests]
+    # Of a kernel's retpoline modes, the first gets the checks.
+    first_modes = {each.kernel.origin: each for each in reversed(guests) if each.base}
+    for patched in () if args.shell else first_modes.values():
+        tasks += _checks(patched, job, machine)
+    return tasks
 
 
 def _output_folder(args: Options) -> Path:
@@ -56,7 +81,7 @@ def _output_folder(args: Options) -> Path:
 
 
 def _run(args: Options) -> int:
-    job = _job(args)
+    job = _for_verdict(_job(args), args)
     folder = _output_folder(args)
     series = patches.read(args.patch)
     modes: list[guest.Mode | None] = [*dict.fromkeys(args.retpoline or ())] or [None]
@@ -68,25 +93,21 @@ def _run(args: Options) -> int:
 
     machine = choose_machine(args, job, [each.facts for each in baseline])
     config = kconfig.from_arguments(args.config)
-    second = second_mode(args, machine)
     guests = guest.plan(
-        args.kernel, modes, config, series, second, selftests=args.selftests, arch=args.arch
+        args.kernel, modes, config, series, selftests=args.selftests, arch=args.arch
     )
-    rounds = args.boots or (KVM_BOOTS if machine.kvm and job.runs_suite and len(guests) > 1 else 1)
     for each in guests:
         say(f"booting {each.name} under {'KVM' if machine.kvm else 'TCG'}: {each.kernel.origin}")
-    boots = []
-    if series or args.baseline or not args.fuzz:
-        own_jobs = _jobs_for_verdict(args, job, guests)
-        boots += matrix.boot_all(
-            guests, job, machine, rounds=rounds, quiet=not args.command, own_jobs=own_jobs
-        )
+    only_fuzz = args.fuzz and not (series or args.baseline)
+    tasks = [] if only_fuzz else _tasks(guests, job, machine, args)
+    done = matrix.boot_all(tasks, quiet=not args.command)
+    boots = [boot for task, own in done.items() if not task.check for boot in own]
     if args.fuzz:
         first = 1 if args.seed is None else args.seed
-        asked = [each for each in guests if not each.by_default]
-        boots += fuzzing.boot_all(asked, range(first, first + args.fuzz), machine)
+        boots += fuzzing.boot_all(guests, range(first, first + args.fuzz), machine)
     by_guest = {each: [boot for boot in boots if boot.guest is each] for each in guests}
     outcomes = [matrix.save(each, own, folder) for each, own in by_guest.items() if own]
+    findings.add_checks(outcomes, done, folder)
     suites = selftests.run_all(outcomes, machine, folder) if args.selftests else {}
 
     status = max(outcome.status for outcome in outcomes)

@@ -11,10 +11,10 @@ from tailcost import baseline
 from tailcost.booted import BootedKernel, Request
 from tailcost.evaluate import evaluate
 from tailcost.results.subject import Subject
-from tailcost.suites import Suite
+from tailcost.suites import Coverage, Suite
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, say
-from vmtest.guests import matrix
+from vmtest.guests import matrix, tracing
 from vmtest.guests.guest import Guest, Mode
 from vmtest.guests.matrix import Boots
 from vmtest.kernels import patches
@@ -28,6 +28,16 @@ def read_baseline(path: Path, modes: Iterable[Mode | None]) -> list[Subject]:
     for mode in filter(None, modes):
         baseline.choose(subjects, mode.jump, mode.label)
     return subjects
+
+
+def _coverage(boots: Boots, outcomes: Sequence[Boots]) -> Coverage | None:
+    """Say which of a patch's lines ran, in all modes together. The first mode carries that."""
+    kernel = boots.guest.kernel
+    modes = [each for each in outcomes if each.guest.kernel.origin == kernel.origin]
+    if not boots.guest.base or modes[0] is not boots:
+        return None
+    ran = set().union(*(each.executed for each in modes if each.guest.kernel == kernel))
+    return tracing.coverage(kernel.changes, ran, kernel.arch)
 
 
 def _booted_kernels(
@@ -49,7 +59,8 @@ def _booted_kernels(
             obstacle=problem if boots.status == EXIT_SKIP and not boots.crash else "",
             selftests=selftests.get(guest, ()),
             base=kernels[guest.base] if guest.base else None,
-            extra_mode=guest.by_default,
+            checks=boots.checks,
+            coverage=_coverage(boots, outcomes),
             build_notes=guest.kernel.remarks,
         )
     return list(kernels.values())

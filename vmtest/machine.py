@@ -4,14 +4,17 @@
 from collections.abc import Sequence
 
 from tailcost.results.cpu import Cpu
-from tailcost.results.mitigations import Defences, Imitation
+from tailcost.results.mitigations import Imitation
 from tailcost.results.records import Facts
 from vmtest import tools
 from vmtest.arguments import Options
 from vmtest.errors import VmtestError, say
 from vmtest.guests import cpus, memory, qemu
-from vmtest.guests.guest import MODES, Mode
 from vmtest.guests.initramfs import Job
+
+# A warning then ends the test that caused it, and so is blamed on that test alone. The console
+# must then show warnings, which "quiet" hides.
+STOP_AT_WARNING = "sysctl.kernel.panic_on_warn=1 sysctl.kernel.printk=5"
 
 
 def _imitation(args: Options, baseline: Sequence[Facts]) -> Imitation | None:
@@ -62,7 +65,7 @@ def choose_machine(args: Options, job: Job, baseline: Sequence[Facts]) -> qemu.M
         # -icount skips over every sleep, which only the suite is sure not to mind.
         icount=bool(reason) and job.runs_suite and not job.interactive,
         interactive=job.interactive,
-        append=" ".join(args.append),
+        append=" ".join([*([STOP_AT_WARNING] if args.patch else []), *args.append]),
         timeout=args.timeout,
         pinned_to=None if reason else qemu.choose_cpu(),
         imitation=imitation if reason else None,
@@ -70,15 +73,3 @@ def choose_machine(args: Options, job: Job, baseline: Sequence[Facts]) -> qemu.M
         memory_for_maps=memory.for_maps(args.object) if args.object else 0,
         arch=args.arch,
     )
-
-
-def second_mode(args: Options, machine: qemu.Machine) -> Mode | None:
-    """A patch is tried with retpolines and without. Return the mode that is not the machine's."""
-    if args.retpoline or args.command or args.shell or args.arch.cpu:
-        return None
-    if machine.kvm:
-        jump = Defences.of_this_machine().jump
-    else:
-        jump = machine.imitation.defences.jump if machine.imitation else "retpoline"
-    # A kernel that is told nothing about its CPU chooses retpolines.
-    return MODES["off" if jump in {"retpoline", "unknown"} else "on"]

@@ -22,6 +22,7 @@ BENCHMARKS = {
         ),
         audit.audit,
         mutants.mutants,
+        mutants.false_alarms,
     )
 }
 

@@ -13,12 +13,14 @@ from bench.measure import VMTEST, Result
 from bench.mutations import MUTANTS, Mutant
 from tailcost.errors import TailcostError
 from vmtest.kernels.resolve import resolve
-from vmtest.kernels.source import JIT, Source
+from vmtest.kernels.source import Source
 
 AIMS = {
     "broken": "broken mutants that were called broken",
     "slower": "slower mutants whose row was called slower",
     "harmless": "harmless mutants that passed",
+    "unreached": "mutants out of reach that were called undecided",
+    "fix": "fixes that passed as fixes",
 }
 
 
@@ -32,9 +34,15 @@ def _chosen() -> list[Mutant]:
 def _try(mutant: Mutant, scratch: Path) -> subprocess.CompletedProcess[str]:
     source, patch = resolve(f"build:v{mutant.series}"), scratch / f"{mutant.name}.diff"
     assert isinstance(source, Source)
-    patch.write_text(mutant.diff(source.read(JIT)))
+    patch.write_text(mutant.diff(source.read))
+    tree = source.path
+    if mutant.undoes:
+        tree = scratch / "linux"
+        source.copy_to(tree)
+        for name, text in mutant.texts(source.read).items():
+            (tree / name).write_text(text)
     return subprocess.run(
-        [*VMTEST, "-k", source.path, "--patch", patch, "-o", scratch / mutant.name],
+        [*VMTEST, "-k", tree, "--patch", patch, "-o", scratch / mutant.name],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
@@ -44,11 +52,16 @@ def _try(mutant: Mutant, scratch: Path) -> subprocess.CompletedProcess[str]:
 
 def _is_right(mutant: Mutant, status: int, output: str) -> bool:
     """Status 1 for the wrong reason is no catch."""
+    verdict = " ".join(output.partition("\nPatch:")[0].split())
     if mutant.kind == "harmless":
-        return status == 0
+        return status == 0 and "\nFixes:" not in output
+    if mutant.kind == "fix":
+        return status == 0 and "\nFixes:" in output
+    if mutant.kind == "unreached":
+        return status == 125 and bool(re.search(r"not built|never ran|not in this build", verdict))
     if mutant.kind == "slower":
         return status == 1 and bool(re.search(rf"(?m)^ *{mutant.row} .* slower", output))
-    return status == 1 and bool(re.search(r"(?m)^(Patched:)? +(FAILED|CRASHED)", output))
+    return status == 1 and "got slower" not in verdict
 
 
 def mutants(scratch: Path) -> Iterator[Result]:
@@ -66,3 +79,18 @@ def mutants(scratch: Path) -> Iterator[Result]:
         yield Result(f"  {mutant.kind}: {mutant.name}", time.monotonic() - start, remark)
     for kind, total in Counter(mutant.kind for mutant in chosen).items():
         yield Result(AIMS[kind], right[kind], f"of {total}", at_least=total)
+
+
+def false_alarms(scratch: Path) -> Iterator[Result]:
+    """Verdicts on a harmless patch whose code differs. VERDICTS=N sets how many."""
+    (mutant,) = (each for each in MUTANTS if each.name == "test-by-cmp")
+    total, right = int(os.environ.get("VERDICTS", "20")), 0
+    for _ in range(total):
+        done = _try(mutant, scratch)
+        if _is_right(mutant, done.returncode, done.stdout):
+            right += 1
+        else:
+            print(done.stdout or done.stderr, flush=True)
+    yield Result(
+        "verdicts on one harmless patch that were ok", right, f"of {total}", at_least=total
+    )

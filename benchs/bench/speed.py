@@ -11,12 +11,12 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from bench.measure import TAILCOST, TEST_PROGS, VMTEST, Result, timed
-from tailcost.project import ROOT
+from bench.mutations import MUTANTS
 from vmtest import tools
 from vmtest.guests import qemu
 from vmtest.kernels.kernel import Kernel
 from vmtest.kernels.resolve import resolve
-from vmtest.kernels.source import JIT, Source
+from vmtest.kernels.source import Source
 
 DEBIAN = [word for series in ("5.10", "6.1", "6.12", "7.2", "7.3") for word in ("-k", series)]
 TURNS = 11
@@ -90,20 +90,17 @@ def reading(scratch: Path) -> Iterator[Result]:
 
 
 def patch(scratch: Path) -> Iterator[Result]:
-    """On a copy of the tree, with an empty cache."""
-    source, tree = resolve("build:v6.1"), scratch / "linux"
+    """Verdicts on a new copy of the tree, with an empty cache, and after an edit to the patch."""
+    source, tree, diff = resolve("build:v6.12"), scratch / "linux", scratch / "my.diff"
     assert isinstance(source, Source)
     source.copy_to(tree)
     os.sync()
-    command = (
-        *("env", f"TAILCOST_CACHE={scratch / 'cache'}", *VMTEST, "-k", tree),
-        *("--patch", ROOT / "examples/wide-counter-6.1.patch"),
-    )
-    first = timed(*command, statuses=(0, 1))
-    yield Result("--patch on a new 6.1 tree", first.seconds, "s", at_most=360)
-    with (tree / JIT).open("a") as file:
-        file.write("int tailcost_edited;\n")
-    again = timed(*command, statuses=(0, 1))
-    yield Result("  after an edit to the JIT", again.seconds, "s")
-    built = timed(*command, statuses=(0, 1))
-    yield Result("  of which the verdict, without the rebuild", built.seconds, "s", at_most=45)
+    cache = f"TAILCOST_CACHE={scratch / 'cache'}"
+    command = ("env", cache, *VMTEST, "-k", tree, "--patch", diff)
+    mutants = {mutant.name: mutant for mutant in MUTANTS}
+    diff.write_text(mutants["jump-on-equal"].diff(source.read))
+    yield Result("--patch on a new 6.12 tree", timed(*command).seconds, "s", at_most=600)
+    diff.write_text(mutants["test-by-cmp"].diff(source.read))
+    yield Result("  after an edit to the JIT", timed(*command).seconds, "s")
+    built = timed(*command)
+    yield Result("  of which the verdict, without the rebuild", built.seconds, "s", at_most=75)

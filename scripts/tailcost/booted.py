@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tailcost.results.subject import Subject
-from tailcost.suites import Crash, Suite
+from tailcost.suites import Coverage, Crash, Suite
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,8 @@ class BootedKernel:
     obstacle: str = ""  # why the command could not be run
     selftests: Sequence[Suite] = ()  # the kernel tree's own tests
     base: "BootedKernel | None" = None  # for a patched kernel: the same without the patches
-    extra_mode: bool = False  # the user named no mode, and this is the second that a patch gets
+    checks: Sequence[Suite] = ()  # the further boots that a patch and its base get, none timed
+    coverage: Coverage | None = None  # of a patched kernel
     build_notes: Sequence[str] = ()  # such as the hunks that needed fuzz
 
 

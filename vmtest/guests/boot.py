@@ -4,13 +4,13 @@
 import json
 import re
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tailcost.suites import COMMAND, Crash
 from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
-from vmtest.guests import faults, initramfs, returned, reuse, user_data
+from vmtest.guests import faults, initramfs, returned, reuse, tracing, user_data
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine, TimedOutError
 from vmtest.guests.returned import RESULTS_START as RESULTS_START
@@ -29,6 +29,8 @@ class Boot:
     kernel_log: str = ""
     files: dict[str, bytes] = field(default_factory=dict)  # that the command left in its folder
     crash: Crash | None = None
+    code: list[str] = field(default_factory=list)  # the jump and the return, if the job asked
+    executed: set[int] = field(default_factory=set)  # addresses in and around a patch's code
 
     @property
     def results(self) -> bytes:
@@ -56,6 +58,7 @@ def _read_files(boot: Boot, sent: dict[str, bytes]) -> None:
         return sent.get(f"out/{name}", b"").decode(errors="replace").strip()
 
     boot.kernel_log = text("dmesg") + "\n"
+    boot.code = text("code").split()
     mode = boot.guest.mode
     if mode and text("jump") != mode.jump:
         boot.problem = _wrong_mode(boot.guest, mode.name, text("jump"), text("jump-remark"))
@@ -106,14 +109,20 @@ def _read_console(
 
 
 def _is_repeatable(guest: Guest, job: initramfs.Job, machine: Machine) -> bool:
-    """Under -icount our own tests give the same every time. A patched kernel always boots."""
-    return guest.role == "base" and machine.icount and job.command[0] == "./test_progs"
+    """Whether an earlier boot can stand for this one. A patched kernel always boots.
+
+    Under -icount our own tests give the same every time, and a check has no figures.
+    """
+    is_timed = machine.kvm or not (machine.icount or job.judged)
+    return guest.role == "base" and not is_timed and job.command[0] == "./test_progs"
 
 
 def boot(
     guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event
 ) -> Boot:
     result = Boot(guest)
+    if guest.base and not machine.kvm:
+        machine = replace(machine, tracing=tracing.qemu_options(guest.kernel.changes))
     with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, machine.imitation, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
@@ -122,7 +131,8 @@ def boot(
         name = repeatable and reuse.name_of(machine, guest.kernel.image, archive, arguments)
         try:
             if name and reuse.restore(name, scratch):
-                say(f"{guest.name}: nothing has changed, so its last boot is used again")
+                if machine.icount:
+                    say(f"{guest.name}: nothing has changed, so its last boot is used again")
             else:
                 machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
         except VmtestError as error:
@@ -134,7 +144,10 @@ def boot(
             _read_console(result, (scratch / "console").read_text(errors="replace"), sent, ending)
         result.stdout = (scratch / "stdout").read_bytes()
         result.stderr = (scratch / "stderr").read_bytes()
+        if (trace := scratch / tracing.LOG).exists():
+            result.executed = tracing.executed(trace.read_text(errors="replace"))
         private = any(map(user_data.is_in, (*result.files.values(), result.stdout)))
-        if name and result.status == 0 and not private:
+        as_ever = job.may_crash and "Kernel panic" in result.kernel_log
+        if name and (result.status == 0 or as_ever) and not private:
             reuse.keep(name, scratch)
     return result

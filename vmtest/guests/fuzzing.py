@@ -12,12 +12,12 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from vmtest.errors import EXIT_SKIP, say
-from vmtest.guests import initramfs
+from vmtest.guests import initramfs, jobs
 from vmtest.guests.boot import Boot, boot
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
 
-TEST = "tailcall_fuzz"
+TEST = jobs.GENERATED
 MOST_PER_BOOT = 2000  # a minute or less under emulation, so well within the default --timeout
 LEAST_PER_BOOT = 250  # fewer take no longer than the boot itself
 
@@ -80,7 +80,8 @@ def boot_all(guests: Sequence[Guest], seeds: range, machine: Machine) -> list[Bo
         if guest in failed:
             return None
         options = ["--fuzz", str(len(share)), "--seed", str(share[0])]
-        job = initramfs.Job(["./test_progs", "-a", TEST, *options])
+        tests = jobs.GENERATED_WITH_BASE if guest.base or guest.role == "base" else [TEST]
+        job = initramfs.Job([*jobs.command(*tests), *options])
         result = boot(guest, job, machine, stream=False, stop=stop)
         problem = _judge(result)
         if not problem:

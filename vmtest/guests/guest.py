@@ -48,7 +48,6 @@ class Guest:
     mode: Mode | None
     role: str = ""  # tells kernels with one release apart
     base: "Guest | None" = None  # for a patched kernel
-    by_default: bool = False  # nobody asked for this mode: a patch is tried in two
 
     @property
     def label(self) -> str:
@@ -64,7 +63,6 @@ def _built(
     mode: Mode | None,
     config: kconfig.Config,
     patches: Sequence[Patch],
-    second_mode: Mode | None,
     builder: Builder,
 ) -> list[Guest]:
     if mode and mode.name == "off" and not switches_retpolines_at_boot(source):
@@ -74,11 +72,7 @@ def _built(
     # The patched kernel first, so that a patch that does not apply is refused at once.
     patched = builder(source, config, patches)
     base = Guest(builder(source, config, ()), mode, "base")
-    guests = [base, Guest(patched, mode, "patched", base)]
-    if second_mode and switches_retpolines_at_boot(source):
-        base = Guest(base.kernel, second_mode, "base", by_default=True)
-        guests += [base, Guest(patched, second_mode, "patched", base, by_default=True)]
-    return guests
+    return [base, Guest(patched, mode, "patched", base)]
 
 
 def _tell_apart(guests: Sequence[Guest]) -> list[Guest]:
@@ -97,7 +91,6 @@ def plan(
     modes: Sequence[Mode | None],
     config: kconfig.Config,
     patches: Sequence[Patch],
-    second_mode: Mode | None = None,
     *,
     selftests: bool = False,
     arch: Arch = X86_64,
@@ -106,6 +99,7 @@ def plan(
     found = [
         resolve(spec, arch, from_source=bool(patches or config or selftests)) for spec in specs
     ]
+    config = config | kconfig.DISTRIBUTION if patches else config
     builder = build_with_selftests if selftests else build
     guests = []
     for what in found:
@@ -113,6 +107,6 @@ def plan(
             guests += (
                 [Guest(what, mode)]
                 if isinstance(what, Kernel)
-                else _built(what, mode, config, patches, second_mode, builder)
+                else _built(what, mode, config, patches, builder)
             )
     return _tell_apart(guests)

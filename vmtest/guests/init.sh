@@ -21,8 +21,8 @@ exec 4<> /dev/ttyS1 5<> /dev/ttyS2 6<> /dev/ttyS3
 stty raw -echo 115200 <&5
 stty raw -echo 115200 <&6
 
-# Sets $wanted_jump, $interactive, $suite and the command as "$@".
-wanted_jump='' interactive='' suite=''
+# Sets $wanted_jump, $reports_code, $interactive, $suite and the command as "$@".
+wanted_jump='' reports_code='' interactive='' suite=''
 # shellcheck source=/dev/null
 . /job
 [ "$interactive" ] || stty raw -echo 115200 <&4
@@ -31,6 +31,7 @@ cd /tailcost || exit
 given=$(ls -A)
 jump=${wanted_jump:+$("$suite" --print-jump 2> /out/jump-remark)}
 echo "$jump" > /out/jump
+[ -z "$reports_code" ] || "$suite" --print-jump --print-return > /out/code 2> /dev/null
 
 status=0
 if [ "$jump" = "$wanted_jump" ]; then

@@ -34,6 +34,9 @@ class Job:
     stdin: bytes = b""
     interactive: bool = False
     placed: Mapping[str, Path] = field(default_factory=dict)  # more files, by their paths there
+    reports_code: bool = False  # first find which jump and return the JIT emits
+    judged: bool = False  # a verdict follows, so its output goes only to its log
+    may_crash: bool = False  # it crashes released kernels, every time
 
     @property
     def replaces_suite(self) -> bool:
@@ -103,6 +106,7 @@ def _libraries(files: Files) -> list[Path]:
 def _job_script(guest: Guest, job: Job, imitation: Imitation | None, shared: Sequence[Path]) -> str:
     variables = {
         "wanted_jump": guest.mode.jump if guest.mode else "",
+        "reports_code": "yes" if job.reports_code else "",
         "interactive": "yes" if job.interactive else "",
         "suite": f"/{DISPLACED_SUITE if job.replaces_suite else SUITE}",
         # The guest has no ld.so.cache.

@@ -6,17 +6,18 @@ import os
 import re
 import sys
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tailcost.files import write_atomically
-from tailcost.suites import Crash
+from tailcost.suites import Crash, Suite
 from vmtest import tools
 from vmtest.errors import say
-from vmtest.guests import fuzzing, initramfs, user_data
+from vmtest.guests import fuzzing, initramfs, resume, user_data
 from vmtest.guests.boot import RESULTS_START, Boot, boot
+from vmtest.guests.checks import Check
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
 
@@ -31,9 +32,25 @@ class Boots:
     crash: Crash | None = None
     problem: str = ""
     for_replay: bytes | None = None  # the results with the user's data, which the file lacks
+    executed: set[int] = field(default_factory=set)  # as in Boot
+    checks: list[Suite] = field(default_factory=list)
 
 
-def _report(result: Boot, progress: str, *, show_output: bool) -> None:
+@dataclass(frozen=True, eq=False)
+class Task:
+    """One boot to be made."""
+
+    guest: Guest
+    job: initramfs.Job
+    machine: Machine
+    check: Check | None = None  # None for the boots that are timed
+
+    @property
+    def name(self) -> str:
+        return self.guest.name + (f" {self.check.title}" if self.check else "")
+
+
+def _report(task: Task, result: Boot, progress: str, *, show_output: bool) -> None:
     last_line = tools.tail(result.stdout.decode(errors="replace"), 1)
     summary = last_line if last_line.startswith("Summary:") else f"exit status {result.status}"
     if show_output:
@@ -41,57 +58,72 @@ def _report(result: Boot, progress: str, *, show_output: bool) -> None:
         for stream, data in ((sys.stdout, result.stdout), (sys.stderr, result.stderr)):
             stream.buffer.write(data)
             stream.flush()
-    if result.problem or progress:
-        say(f"{progress}{result.guest.name}: {result.problem or summary}")
+    # The verdict says what came of a check.
+    problem = result.problem.partition("\n")[0] if task.check else result.problem
+    if task.job.may_crash and result.crash:
+        problem = "it has that crash"
+    if problem or progress:
+        say(f"{progress}{task.name}: {problem or summary}")
 
 
-def boot_all(
-    guests: Sequence[Guest],
-    job: initramfs.Job,
-    machine: Machine,
-    *,
-    rounds: int,
-    quiet: bool,
-    own_jobs: Mapping[Guest, initramfs.Job] = {},
-) -> list[Boot]:
-    """Counts and captures may share the machine. Under KVM guests are timed, and take turns.
+def _is_moot(task: Task, done: dict[Task, list[Boot]]) -> bool:
+    """Whether a boot can change nothing, because of those that are done."""
+    guest = task.guest
+    if not task.check:
+        # A kernel that hung is not waited for again, nor a patched one in another mode.
+        crashed = [each.guest for each, boots in done.items() if boots[-1].crash and not each.check]
+        return guest in crashed or any(guest.base and guest.kernel == e.kernel for e in crashed)
+    # A patch that fails where its base passed is judged already.
+    passed = {(each.guest, each.check) for each, boots in done.items() if not boots[0].status}
+    return any(
+        boots[0].status and (each.guest.base, each.check) in passed
+        for each, boots in done.items()
+        if guest in {each.guest, each.guest.base} and not each.job.may_crash
+    )
 
-    The output of a guest that has a job of its own goes only to its log, since a verdict follows.
+
+def boot_all(tasks: Sequence[Task], *, quiet: bool) -> dict[Task, list[Boot]]:
+    """Return the boots of each task that was worth making. A base that crashes gets several.
+
+    Counts and captures may share the machine. Under KVM guests are timed, and take turns.
     """
-    initramfs.programs(machine.arch)
-    order = list(guests) * rounds
-    alone = len(order) == 1 or machine.interactive
-    workers = 1 if machine.kvm or alone else len(os.sched_getaffinity(0))
-    streams = alone and not own_jobs
+    for arch in {task.machine.arch for task in tasks}:
+        initramfs.programs(arch)
+    alone = len(tasks) == 1 or any(task.machine.interactive for task in tasks)
     stop = threading.Event()
-    boots = []
-    crashed: list[Guest] = []
+    done: dict[Task, list[Boot]] = {}
 
-    def boot_once(guest: Guest) -> Boot | None:
-        """A patched kernel that hung in one mode is not waited for in another."""
-        if any(each is guest or (each.base and each.kernel == guest.kernel) for each in crashed):
+    def streams(task: Task) -> bool:
+        return alone and not task.job.judged
+
+    def run(task: Task) -> Task | None:
+        if _is_moot(task, done.copy()):
             return None
-        result = boot(guest, own_jobs.get(guest, job), machine, stream=streams, stop=stop)
-        if result.crash:
-            crashed.append(guest)
-        return result
+        job: initramfs.Job | None = task.job
+        boots = []
+        while job:
+            boots.append(boot(task.guest, job, task.machine, stream=streams(task), stop=stop))
+            job = resume.after_crash(task.job, boots, thorough=not task.check)
+        done[task] = boots
+        return task
 
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            for result in filter(None, pool.map(boot_once, order)):
-                boots.append(result)
-                progress = "" if streams else f"[{len(boots)}/{len(order)}] "
-                shown = (
-                    not alone
-                    and result.guest not in own_jobs
-                    and (not quiet or result.status != 0)
-                    and bool(result.stdout or result.stderr)
-                )
-                _report(result, progress, show_output=shown)
-        finally:
-            stop.set()
-            pool.shutdown(cancel_futures=True)
-    return boots
+    numbers = itertools.count(1)
+    for in_turn, group in itertools.groupby(tasks, lambda task: alone or task.machine.kvm):
+        with ThreadPoolExecutor(1 if in_turn else len(os.sched_getaffinity(0))) as pool:
+            try:
+                for task in filter(None, pool.map(run, group)):
+                    progress = "" if streams(task) else f"[{next(numbers)}/{len(tasks)}] "
+                    for result in done[task]:
+                        shown = not alone and not task.job.judged
+                        shown &= (not quiet or result.status != 0) and bool(
+                            result.stdout or result.stderr
+                        )
+                        _report(task, result, progress, show_output=shown)
+            except BaseException:
+                stop.set()
+                pool.shutdown(cancel_futures=True)
+                raise
+    return {task: done[task] for task in tasks if task in done}
 
 
 def _claim_stem(folder: Path, title: str) -> Path:
@@ -135,7 +167,7 @@ def save_details(text: str, folder: Path) -> None:
     _write(Path(f"{_claim_stem(folder, 'details')}.log"), text.encode(errors="backslashreplace"))
 
 
-def _with_seed(crash: Crash, result: Boot) -> Crash:
+def with_seed(crash: Crash, result: Boot) -> Crash:
     words = re.sub(r"\.?\n", ". ", fuzzing.last_words(result.kernel_log))
     return replace(crash, what=f"{crash.what} ({words})") if words else crash
 
@@ -143,10 +175,11 @@ def _with_seed(crash: Crash, result: Boot) -> Crash:
 def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
     """Several boots make one results file with a run for each."""
     status = max(result.status for result in boots)
-    crash = next((_with_seed(each.crash, each) for each in boots if each.crash), None)
+    crash = next((with_seed(each.crash, each) for each in boots if each.crash), None)
     problem = next((result.problem for result in boots if result.problem), "")
+    executed = set().union(*(result.executed for result in boots))
     if not status and not any(result.files for result in boots):
-        return Boots(guest, status, None)
+        return Boots(guest, status, None, executed=executed)
     stem = _claim_stem(folder, guest.name)
     log = b"".join(b.stdout + b.stderr + b.kernel_log.encode() for b in boots)
     _write(Path(f"{stem}.log"), log)
@@ -160,4 +193,4 @@ def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
     if path:
         _write(path, results)
     for_replay = results if user_data.FOR_REPLAY in results else None
-    return Boots(guest, status, path, crash, problem, for_replay)
+    return Boots(guest, status, path, crash, problem, for_replay, executed)

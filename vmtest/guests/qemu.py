@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,12 +24,16 @@ POLL_EVERY = 0.02  # seconds
 TIMED_OUT = "the guest was still running"
 PERFORMANCE_CORES = Path("/sys/devices/cpu_core/cpus")  # only on Intel's hybrid CPUs
 
+# With a thread for each CPU, QEMU 7.2 crashes sound kernels that patch their own text.
+ONE_THREAD = "tcg,thread=single"
+
 KERNEL_ARGUMENTS = (
     "quiet",
     # With -no-reboot, a panic or an oops ends QEMU and does not hang it.
     "panic=-1",
     "oops=panic",
     "tailcost.disposable",  # lets test_progs run shapes that could crash the kernel
+    "no_timer_check",  # on a busy host the timer is late, and an SMP kernel would panic at boot
     "cryptomgr.notests",  # slow under emulation
 )
 ICOUNT_ARGUMENTS = ("highres=off",)  # 7.3's scheduler would otherwise interrupt every long batch
@@ -99,6 +104,8 @@ class Machine:
     memory: int | None = None  # in MiB, if the user gave a size
     memory_for_maps: int = 0
     arch: Arch = X86_64
+    nr_cpus: int = 1
+    tracing: Sequence[str] = ()  # from tracing.qemu_options()
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
         """The ports are files in the current folder."""
@@ -120,11 +127,15 @@ class Machine:
         command += (
             ["-accel", "kvm", "-cpu", "host"]
             if self.kvm
-            else ["-accel", "tcg", "-cpu", self.arch.cpu or cpus.qemu_model(self.imitation)]
+            else ["-accel", ONE_THREAD, "-cpu", self.arch.cpu or cpus.qemu_model(self.imitation)]
         )
         if not self.kvm and not self.interactive:
             # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.
             command += ["-machine", "acpi=off"]
+        if self.nr_cpus > 1:
+            # Without ACPI the firmware names only one CPU of each socket.
+            command += ["-smp", f"{self.nr_cpus},sockets={self.nr_cpus}"]
+        command += self.tracing
         if self.icount:
             command += ["-icount", "shift=0,sleep=off"]
         for port in PORTS:

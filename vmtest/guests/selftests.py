@@ -18,13 +18,14 @@ from vmtest.guests.boot import Boot, boot
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import TIMED_OUT, Machine
 from vmtest.kernels.kernel import Selftests
+from vmtest.kernels.selftests import JIT_TEST
 
 TAILCALLS, TEST_BPF = "tailcalls", "test_bpf"
 
 # The guest prints these around each suite's output.
 START, END = "tailcost: start of", "tailcost: end of"
 
-SUBTEST = re.compile(r"#\d+/\d+ +(tailcalls/.+):(OK|FAIL|SKIP)$", re.MULTILINE)
+SUBTEST = re.compile(rf"#\d+/\d+ +((?:tailcalls|{JIT_TEST})/.+):(OK|FAIL|SKIP)$", re.MULTILINE)
 WHOLE_TEST = re.compile(r"^#\d+ +tailcalls:(OK|FAIL|SKIP)\b", re.MULTILINE)
 # The module prints a line in three pieces, and another message may come between them.
 MODULE_TEST = re.compile(
@@ -104,7 +105,7 @@ def _commands(selftests: Selftests) -> dict[str, str]:
     if selftests.runner:
         # With -v each subtest's line is printed at once, and so survives a panic.
         folder = shlex.quote(selftests.runner.name)
-        commands[TAILCALLS] = f"cd {folder} && ./test_progs -v -a {TAILCALLS}"
+        commands[TAILCALLS] = f"cd {folder} && ./test_progs -v -a {TAILCALLS},{JIT_TEST}"
     return commands
 
 
@@ -123,6 +124,8 @@ def run_all(
 ) -> dict[Guest, list[Suite]]:
     """Nothing is timed or counted here, so the guests run side by side at their full speed."""
     machine = replace(machine, icount=False, interactive=False, pinned_to=None)
+    if any(each.guest.base for each in outcomes):
+        machine = replace(machine, kvm=False)  # for a trace of the patch's lines
     stop = threading.Event()
 
     def run(before: matrix.Boots) -> list[Suite]:
@@ -134,6 +137,7 @@ def run_all(
         else:
             result = boot(before.guest, _job(selftests), machine, stream=False, stop=stop)
             suites = read_suites(names, result)
+            before.executed |= result.executed
             log = matrix.save_log(result, folder, "selftests")
             if exit_status(suites):
                 say(f"the selftests' output on {before.guest.name} is in {log}")
@@ -141,11 +145,12 @@ def run_all(
             suites.append(Suite(TAILCALLS, obstacle=selftests.problem, foreign=True))
         return suites
 
-    asked = [each for each in outcomes if not each.guest.by_default]
     say("running the tree's own tail call tests")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         try:
-            return dict(zip((each.guest for each in asked), pool.map(run, asked), strict=True))
+            return dict(
+                zip((each.guest for each in outcomes), pool.map(run, outcomes), strict=True)
+            )
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)

@@ -8,14 +8,14 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vmtest import tools
 from vmtest.errors import VmtestError, say
-from vmtest.kernels import cache, kconfig
+from vmtest.kernels import cache, changed_code, kconfig
 from vmtest.kernels.kernel import Kernel, check_entry
-from vmtest.kernels.patches import Patch
+from vmtest.kernels.patches import Patch, changed_files
 from vmtest.kernels.source import JIT, Source
 
 NEEDED = ("gcc", "make", "bc", "bison", "flex")
@@ -44,7 +44,7 @@ QUIRKS = (
 # bpf_throw() needs BTF, and debug information for the whole kernel is slow to build. So only these
 # files get it: they hold the programs' context types, and the kfuncs registered with bpf_throw().
 BTF_FILES = ("kernel/bpf/btf.o", "kernel/bpf/helpers.o", "kernel/trace/bpf_trace.o")
-SMALL_BTF = ("DEBUG_CFLAGS=", f"CFLAGS_KERNEL=$(if $(filter {' '.join(BTF_FILES)},$@),-gdwarf-4)")
+SMALL_BTF = ("DEBUG_CFLAGS=",)
 
 # --selftests sets these options. Such a build keeps the test module and the BTF beside its image.
 TESTS_CONFIG = {"CONFIG_TEST_BPF": "m", "CONFIG_DEBUG_INFO_BTF": "y"}
@@ -76,12 +76,17 @@ def _can_have_exceptions(source: Source) -> bool:
     return "bpf_jit_supports_exceptions" in source.read(JIT) and bool(shutil.which("pahole"))
 
 
+def _only_for(objects: Sequence[str], flags: str) -> str:
+    return f"$(if $(filter {' '.join(objects)},$@),{flags})"
+
+
 @dataclass(frozen=True)
 class Workspace:
     """A build folder in the cache: a copy of the source, and the objects of the last build."""
 
     path: Path
     variables: tuple[str, ...] = MAKE_VARIABLES
+    with_line_tables: Sequence[str] = ()  # objects, by their paths in the tree
 
     @property
     def tree(self) -> Path:
@@ -91,8 +96,25 @@ class Workspace:
     def objects(self) -> Path:
         return self.path / "obj"
 
+    def _debug_flags(self) -> list[str]:
+        """Return the make variables that give single objects debug information."""
+        for_btf = BTF_FILES if set(SMALL_BTF) <= set(self.variables) else ()
+        if not for_btf and "CONFIG_DEBUG_INFO=y" in self._dot_config():
+            return []  # every object has it
+        traced = [name for name in self.with_line_tables if name not in for_btf]
+        # Splitting leaves only the line table in the object, so the BTF stays that of the base.
+        line_table = _only_for(traced, "-gdwarf-4 -gsplit-dwarf")
+        return [
+            f"CFLAGS_KERNEL={_only_for(for_btf, '-gdwarf-4')}{line_table}",
+            f"AFLAGS_KERNEL={_only_for(traced, '-gdwarf-4')}",
+        ]
+
+    def _dot_config(self) -> str:
+        path = self.objects / ".config"
+        return path.read_text() if path.exists() else ""
+
     def _variables(self) -> list[str]:
-        variables = list(self.variables)
+        variables = [*self.variables, *self._debug_flags()]
         for name, sign, more in QUIRKS:
             if (self.tree / name).exists() and sign in (self.tree / name).read_text():
                 variables += more
@@ -116,6 +138,20 @@ class Workspace:
 
     def make(self, target: str, log: Path) -> None:
         run_make(self.tree, [f"O={self.objects}", *self._variables(), target], log, top=self.tree)
+
+    def make_patched(self, originals: dict[str, str], entry: Path, log: Path) -> "Workspace":
+        """Build the image, and save in the entry where the patched code lies in it.
+
+        Only a build shows which objects use a header, so the first one may have to be repeated.
+        """
+        finder = changed_code.Finder(self.tree, self.objects, originals)
+        workspace = replace(self, with_line_tables=finder.find_objects())
+        workspace.make("bzImage", log)
+        if not set(needed := finder.find_objects()) <= set(workspace.with_line_tables):
+            workspace = replace(self, with_line_tables=needed)
+            workspace.make("bzImage", log)
+        finder.save(entry)
+        return workspace
 
     def keep_for_selftests(self, entry: Path, log: Path) -> None:
         """Copy the test module and the BTF to the kernel's entry, before a build replaces them."""
@@ -219,13 +255,16 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     if extra.get("CONFIG_DEBUG_INFO_BTF") == "y":
         tools.require("pahole")
     version, origin = source.version(), _origin(source, patches)
-    base, variables = kconfig.base(), tuple(MAKE_VARIABLES)
+    base, variables = kconfig.base(extra), tuple(MAKE_VARIABLES)
     if _can_have_exceptions(source):
         base |= kconfig.load(kconfig.FRAGMENTS / "exceptions.config")
         # Whoever asks for debug information gets all of it.
         if not any(name.startswith("CONFIG_DEBUG_INFO") for name in extra):
             variables += SMALL_BTF
-    config = {k: v for k, v in base.items() if k not in extra} | extra
+    # In old trees, a kernel that has the interpreter starts with the JIT off.
+    if "BPF_JIT_DEFAULT_ON" not in source.read("kernel/bpf/core.c"):
+        base["CONFIG_BPF_JIT_ALWAYS_ON"] = "y"
+    config = {k: v for k, v in base.items() if k not in extra} | kconfig.required(extra)
     recipe = (config, variables, tools.run(["gcc", "--version"]))
     inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
     name = f"{version}-built-{inputs}"
@@ -237,12 +276,17 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
             remarks = workspace.check_out(source, patches)
             (entry / "remarks").write_text("\n".join(remarks), errors="replace")
             log.write_text("")
-            workspace.configure(config, extra, version.series, log)
-            workspace.make("bzImage", log)
+            workspace.configure(config, kconfig.required(extra), version.series, log)
+            built = workspace
+            if patches:
+                originals = {name: source.read(name) for name in changed_files(patches)}
+                built = workspace.make_patched(originals, entry, log)
+            else:
+                workspace.make("bzImage", log)
             shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")
             if TESTS_CONFIG.items() <= extra.items():
-                workspace.keep_for_selftests(entry, log)
+                built.keep_for_selftests(entry, log)
 
     kernel = Kernel.from_entry(cache.entry("kernels", name, fill, check_entry), origin)
     for remark in kernel.remarks:

@@ -11,6 +11,8 @@ Config = dict[str, str]
 
 FRAGMENTS = Path(__file__).parents[1]
 NO_RETPOLINES = {"CONFIG_RETPOLINE": "n", "CONFIG_MITIGATION_RETPOLINE": "n"}
+# Stands for distribution.config among the extra options, since no tree knows all of its names.
+DISTRIBUTION = {"distribution": "y"}
 
 
 def parse(text: str, name: str) -> Config:
@@ -29,8 +31,15 @@ def load(path: Path) -> Config:
     return parse(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
 
 
-def base() -> Config:
-    return load(FRAGMENTS / "kernel.config")
+def base(extra: Config) -> Config:
+    """Return our own options for a build with these extra ones. A tree may lack any of ours."""
+    names = ["kernel", *(["distribution"] if DISTRIBUTION.items() <= extra.items() else [])]
+    return {k: v for name in names for k, v in load(FRAGMENTS / f"{name}.config").items()}
+
+
+def required(extra: Config) -> Config:
+    """Return the extra options that Kconfig must accept."""
+    return {name: value for name, value in extra.items() if name not in DISTRIBUTION}
 
 
 def from_arguments(arguments: Iterable[str]) -> Config:
@@ -38,7 +47,9 @@ def from_arguments(arguments: Iterable[str]) -> Config:
     config: Config = {}
     for argument in arguments:
         ours = FRAGMENTS / f"{argument}.config"
-        if argument.startswith("CONFIG_") and "=" in argument:
+        if argument in DISTRIBUTION and not Path(argument).is_file():
+            config |= DISTRIBUTION
+        elif argument.startswith("CONFIG_") and "=" in argument:
             config |= parse(argument, "--config")
         else:
             config |= load(

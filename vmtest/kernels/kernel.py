@@ -5,13 +5,14 @@ import os
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from vmtest import tools
 from vmtest.arch import Arch
 from vmtest.errors import VmtestError
-from vmtest.kernels import image
+from vmtest.kernels import changed_code, image, kconfig
 
 MODULES = ("veth",)
 
@@ -43,6 +44,16 @@ class Kernel:
         remarks = folder / "remarks"
         lines = remarks.read_text(errors="replace").splitlines() if remarks.exists() else []
         return cls(folder / "vmlinuz", origin, modules, tuple(lines))
+
+    @cached_property
+    def config(self) -> kconfig.Config:
+        """The configuration of a kernel that was built here."""
+        return kconfig.load(self.image.with_name("config"))
+
+    @cached_property
+    def changes(self) -> list[changed_code.Changed]:
+        """The code that its patches have changed."""
+        return changed_code.load(self.image.parent)
 
     @property
     def release(self) -> str:

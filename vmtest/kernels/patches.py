@@ -21,8 +21,8 @@ DIFF_START = re.compile(r"^(?:diff --git |--- \S.*\n\+\+\+ \S)", re.MULTILINE)
 DIFFSTAT_END = re.compile(r"^ \d+ files? changed\b", re.MULTILINE)
 POSITION = re.compile(r"\[[^\]]*?\b(\d{1,4})/(\d{1,4})\s*\]")
 REVISION = re.compile(r"\[[^\]]*?(?:\b|PATCH)v(\d+)\b", re.IGNORECASE)
-FILE_NAME = re.compile(r"^(?:---|\+\+\+) \w*/(\S+)", re.MULTILINE)
-NOT_BUILT = ("Documentation/", "tools/", "samples/", "dev/null")
+FILE_NAME = re.compile(r"^(?:---|\+\+\+) [^\s/]*/(\S+)", re.MULTILINE)
+NOT_BUILT = ("Documentation/", "tools/", "samples/")
 FUZZ = re.compile(r"Hunk #(\d+) succeeded at (\d+) with fuzz (\d+)")
 
 
@@ -68,10 +68,14 @@ class Patch:
         raise VmtestError(f"{self.title} does not apply:\n{_failures(trial.stdout + trial.stderr)}")
 
 
+def changed_files(series: Sequence[Patch]) -> list[str]:
+    names = (name for patch in series for name in FILE_NAME.findall(patch.diff))
+    return [name for name in dict.fromkeys(names) if name != "dev/null"]
+
+
 def built_files(series: Sequence[Patch]) -> list[str]:
     """Name the files that a series changes, less those that go into no kernel."""
-    names = (name for patch in series for name in FILE_NAME.findall(patch.diff))
-    return [name for name in dict.fromkeys(names) if not name.startswith(NOT_BUILT)]
+    return [name for name in changed_files(series) if not name.startswith(NOT_BUILT)]
 
 
 def _fuzzy_hunks(output: str) -> list[str]:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""--selftests: builds a kernel, and its tree's test_progs with only the tailcalls test in it."""
+"""--selftests: builds a kernel, and its tree's test_progs with only the tail call tests in it."""
 
 import re
 import shutil
@@ -37,13 +37,28 @@ MAKE_VARIABLES = (
     "LIBARENA_SKEL=",
     "LIBARENA_ASAN_SKEL=",
     "TRUNNER_EXTRA_FILES=config",  # any file that exists: the list cannot be empty
-    # The disassembler would bring libLLVM, of 100 MB, into the guest.
-    "feature-llvm=0",
-    "SKIP_LLVM=1",
     # bpftool's own BPF programs are not used here, and would need llvm-strip.
     "feature-clang-bpf-co-re=0",
     "LLVM_STRIP=true",
 )
+
+# This test pins the JIT's bytes. Upstream runs it from prog_tests/verifier.c, among many others.
+JIT_TEST = "verifier_tailcall_jit"
+JIT_TEST_ALONE = f"""#include <test_progs.h>
+#include "{JIT_TEST}.skel.h"
+
+void test_{JIT_TEST}(void) {{ RUN_TESTS({JIT_TEST}); }}
+"""
+
+
+def _disassembler() -> tuple[str, ...]:
+    """Return the make variables that link LLVM's disassembler in, if it is installed."""
+    if shutil.which("llvm-config"):
+        headers = Path(tools.run(["llvm-config", "--includedir"]).strip())
+        if (headers / "llvm-c/Disassembler.h").exists():
+            return ("feature-llvm=1",)
+    say(f"{JIT_TEST} will be skipped, since it needs the package llvm-dev")
+    return ("feature-llvm=0", "SKIP_LLVM=1")
 
 
 def _copy_parts(tree: Path, copy: Path) -> None:
@@ -54,11 +69,17 @@ def _copy_parts(tree: Path, copy: Path) -> None:
 
 def _remove_other_tests(folder: Path) -> None:
     """Delete all but the tail call tests. The Makefile builds every one, which takes minutes."""
-    programs = {RUNNERS_PROGRAM, *PROGRAM.findall((folder / TEST).read_text(errors="replace"))}
+    programs = {
+        RUNNERS_PROGRAM,
+        JIT_TEST,
+        *PROGRAM.findall((folder / TEST).read_text(errors="replace")),
+    }
     for path in (*folder.glob("prog_tests/*.c"), *folder.glob("progs/*.c")):
         is_needed = path.parent.name == "progs" and path.stem in programs
         if not is_needed and not path.name.startswith("tailcall"):
             path.unlink()
+    if (folder / f"progs/{JIT_TEST}.c").exists():
+        (folder / f"prog_tests/{JIT_TEST}.c").write_text(JIT_TEST_ALONE)
 
 
 def _build_runner(
@@ -70,7 +91,8 @@ def _build_runner(
     """
     built = kernel.image.parent
     compiler = tools.run(["clang", "--version"])
-    name = f"{built.name}-{cache.digest(MAKE_VARIABLES, compiler)}"
+    variables = (*MAKE_VARIABLES, *_disassembler())
+    name = f"{built.name}-{cache.digest(variables, compiler)}"
 
     def fill(entry: Path) -> None:
         say(f"building the selftests of {kernel.release} {kernel.origin.removeprefix('built ')}")
@@ -82,7 +104,7 @@ def _build_runner(
         log.write_text("")
         folder = copy / SELFTESTS
         _remove_other_tests(folder)
-        arguments = [*MAKE_VARIABLES, f"VMLINUX_BTF={built / build.BTF}", "test_progs"]
+        arguments = [*variables, f"VMLINUX_BTF={built / build.BTF}", "test_progs"]
         build.run_make(folder, arguments, log, top=copy)
         # The test opens some of its programs' objects at run time.
         for path in (folder / "test_progs", *folder.glob("*.o")):
@@ -109,6 +131,7 @@ def build_with_selftests(
     for tool in NEEDED:
         tools.require(tool)
     extra = kconfig.load(kconfig.FRAGMENTS / "selftests.config") | extra | build.TESTS_CONFIG
+    extra |= kconfig.DISTRIBUTION  # JIT_TEST expects IBT
     kernel = build.build(source, extra, patches)
     module: Path | None = kernel.image.with_name(build.TEST_MODULE)
     if "test_suite" not in source.read("lib/test_bpf.c"):

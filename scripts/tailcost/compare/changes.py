@@ -41,6 +41,7 @@ class Rules:
     every_row: bool = False  # and not only the headline ones
     any_order: bool = False  # judge native runs even if the sides did not take turns
     trust_same_code: bool = False  # a row whose code is the same is "same" without a test
+    only_jit: bool = False  # nothing but the JIT differs, so that holds for native times too
     no_replay: bool = False  # run no captured code, and let counts set the exit status
 
 
@@ -321,7 +322,13 @@ def sampled_changes(
     a: Subject, b: Subject, replays: Sequence[Replay], rules: Rules
 ) -> list[Change]:
     """Judge the native and the replayed rows. replays is as for compare()."""
-    changes = _native(a, b, rules) + (_replayed(replays[0], replays[1], rules) if replays else [])
+    changes = _native(a, b, rules)
+    if replays:
+        replayed = _replayed(replays[0], replays[1], rules)
+        same = {change.row[:3] for change in replayed if change.same_code and rules.only_jit}
+        for change in changes:
+            change.same_code = change.row[:3] in same
+        changes += replayed
     judge(changes, rules.threshold)
     return changes
 

@@ -4,16 +4,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from tailcost import output
 from tailcost.booted import Request
 from tailcost.compare import tables
 from tailcost.compare.changes import Change
-from tailcost.compare.decision import Decision, State, some_of, without_verdict
+from tailcost.compare.decision import Decision, State, is_out_of_reach, some_of, without_verdict
 from tailcost.compare.evidence import OWN_SUITE, Pairing, Side
 from tailcost.jit import diff
 from tailcost.results.case import COST_TEST
-from tailcost.results.records import Failure, Note, Skip
+from tailcost.results.records import Note, Skip
 from tailcost.suites import Suite
 
 LABEL_WIDTH = 13
@@ -36,6 +37,18 @@ def count_seeds(notes: Iterable[str]) -> int:
         count += max(last + 1 - max(first, next_unseen), 0)
         next_unseen = max(next_unseen, last + 1)
     return count
+
+
+def _describe_tests(side: Side) -> str:
+    """Say how a kernel did in our tests, over all of its boots."""
+    suites = [side.own_tests, *(each for each in side.checks if not each.known_bad)]
+    suites = [
+        each for each in suites if not (each.is_check and each.crash and not each.crash.during)
+    ]
+    statuses = {name: status for each in suites for name, status in each.statuses.items()}
+    statuses |= {name: "FAIL" for each in suites for name in each.having("FAIL")}
+    crash = next((each.crash for each in suites if each.crash), None)
+    return describe_suite(replace(side.own_tests, statuses=statuses, crash=crash), side)
 
 
 def describe_suite(suite: Suite, side: Side) -> str:
@@ -67,15 +80,36 @@ def _test_lines(modes: Sequence[Pairing]) -> Iterator[Line]:
     """Say how each side did in its tests. A later mode gets a line only if its outcome differs."""
     labels = ("Base:", "Patched:") if modes[0].same_tree else ("Baseline:", "Kernel:")
     both_sides = [mode.base for mode in modes], [mode.ours for mode in modes]
-    for label, sides in zip(labels, both_sides, strict=True):
-        said = set()
+    lines: list[dict[str, str]] = [{}, {}]
+    for said, sides in zip(lines, both_sides, strict=True):
         for mode, side in zip(modes, sides, strict=True):
-            for suite in side.suites:
-                text = describe_suite(suite, side)
-                text = text if suite.name == OWN_SUITE else f"{suite.name}: {text}"
-                if text not in said:
-                    yield label, text + _mode_suffix(mode, modes)
-                    said.add(text)
+            others = (f"{each.name}: {describe_suite(each, side)}" for each in side.selftests)
+            for text in (_describe_tests(side), *others):
+                said.setdefault(text, text + _mode_suffix(mode, modes))
+    base, ours = (list(said.values()) for said in lines)
+    yield from ((labels[1], text) for text in ours)
+    yield from ((labels[0], text) for text in (["the same"] if base == ours else base))
+
+
+def _ways(mode: Pairing, *, reached: bool) -> list[str]:
+    """Name the ways of booting in which the kernel was checked, or those that it lacks."""
+    return [
+        ours.way
+        for base, ours in mode.suites
+        if ours.way
+        and reached
+        == (not is_out_of_reach(base, ours) and (ours.way_took_effect or bool(ours.crash)))
+    ]
+
+
+def _coverage_lines(mode: Pairing) -> Iterator[Line]:
+    if ways := _ways(mode, reached=True):
+        yield "Booted with:", ", ".join(ways)
+    coverage = mode.kernel.coverage
+    if coverage and coverage.lines:
+        yield "Ran:", f"{coverage.lines_run} of the {coverage.lines} changed lines that hold code"
+    if coverage and coverage.not_run:
+        yield "Not run:", "; ".join(coverage.not_run)
 
 
 def _times(mode: Pairing) -> list[Change]:
@@ -129,12 +163,17 @@ def _speed_not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[s
 def _not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[str]:
     first = modes[0]
     yield from _speed_not_checked(modes, request)
-    if len(modes) == 1:
+    if len(modes) == 1 and not first.ours.checks:
         yield "other retpoline modes"
+    if ways := _ways(first, reached=False):
+        yield f"a boot with {' or '.join(ways)}"
     a, b = first.base.graphs, first.ours.graphs
     if new := [graph.title for name, graph in b.items() if a and name not in a]:
         yield f"the speed of {some_of(new)}, which the baseline lacks"
-    if skips := [skip.test for skip in first.ours.all(Skip)]:
+    checks = [suite for suite in first.ours.checks if not suite.known_bad]
+    passed = {name for suite in first.ours.suites for name in suite.having("OK")}
+    skips = [name for suite in checks for name in suite.having("SKIP") if name not in passed]
+    if skips := [*(skip.test for skip in first.ours.all(Skip)), *skips]:
         yield some_of(list(dict.fromkeys(skips)))
     for text in dict.fromkeys(_fuzz_notes(first.ours)):
         if missing := re.search(r"not covered[^:]*: (.*?)\.?$", text, re.IGNORECASE):
@@ -143,19 +182,18 @@ def _not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[str]:
         yield "the tree's own tests (--selftests)"
 
 
-def print_verdict(
-    verdict: Decision, modes: Sequence[Pairing], skipped_modes: Sequence[str], request: Request
-) -> None:
+def print_verdict(verdict: Decision, modes: Sequence[Pairing], request: Request) -> None:
     """Print the labelled lines on one kernel: its verdict, tests, changes and gaps."""
     state = "ok" if verdict.state is State.OK else verdict.state.name
     lines = [("Verdict:", f"{state}: {'; '.join(verdict.reasons)}".removesuffix(": "))]
     lines += [("Patch:", title) for title in request.patch_titles]
+    lines += [("Fixes:", "; ".join(verdict.fixes))] if verdict.fixes else []
     lines += [("Note:", text) for text in (*modes[0].kernel.build_notes, *verdict.remarks)]
     lines += _test_lines(modes)
     if not verdict.broken:
+        lines += _coverage_lines(modes[0])
         lines += _change_lines(modes)
-    gaps = [*_not_checked(modes, request), *skipped_modes]
-    lines.append(("Not checked:", "; ".join(gaps) or "-"))
+    lines.append(("Not checked:", "; ".join(_not_checked(modes, request)) or "-"))
     previous = ""
     for label, text in lines:
         output.paragraph(
@@ -171,20 +209,20 @@ def print_diff(a: Side, b: Side) -> None:
         diff.print_diff(a.subject, b.subject, unified=True, most=MOST_DIFFS)
 
 
-def print_evidence(verdict: Decision, modes: Sequence[Pairing]) -> None:
-    """Print the first failure, the JIT diff and the tables.
+def print_evidence(verdict: Decision, modes: Sequence[Pairing], request: Request) -> None:
+    """Print the first failure, the JIT diff and the rows that changed. All rows are details.
 
     A broken kernel gets no tables, since a chain that stops short only looks fast.
     """
-    if failures := [failure for mode in modes for failure in mode.ours.all(Failure)]:
+    suites = [pair for mode in modes for pair in mode.suites]
+    if failures := [text for _, ours in suites if not ours.known_bad for text in ours.failures]:
         output.line()
-        for text in failures[0].text.splitlines():
+        for text in failures[0].splitlines():
             output.paragraph(text, "        ")
     for mode in modes:
-        if not mode.kernel.extra_mode:
-            print_diff(mode.base, mode.ours)
+        print_diff(mode.base, mode.ours)
         if mode.comparison and not verdict.broken:
-            if mode.kernel.extra_mode:
-                output.line()
-                output.line(f"The indirect jumps again ({mode.kernel.mode}):")
-            tables.print_short_table(mode.comparison)
+            if not request.verbose:
+                tables.print_short_table(mode.comparison)
+            with request.details():
+                tables.print_table(mode.comparison)

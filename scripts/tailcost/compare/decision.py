@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from enum import Enum
 
 from tailcost.compare.changes import Change
-from tailcost.suites import Crash, Suite
+from tailcost.suites import Coverage, Crash, Suite
+
+MOST_DIFFERENCES = 2  # of one suite, since one rule has many samples
 
 
 class State(Enum):
@@ -28,7 +30,7 @@ class Evidence:
     needs_times: bool = True  # False where nothing that ran measures anything
     untimed: Sequence[str] = ()  # what should have been timed and was not, each with the reason
     same_tree: bool = True  # the base is the same source, less a patch
-    extra_mode: bool = False  # a second retpoline mode, which repeats only some of the rows
+    coverage: Coverage | None = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Decision:
     reasons: Sequence[str] = ()  # for anything but OK, the most serious first
     remarks: Sequence[str] = ()  # worth knowing, but with no effect on the state
     broken: bool = False  # the tests alone rule out an ok, so speed is not judged
+    fixes: Sequence[str] = ()  # what is wrong with the base, and right with the patch
 
 
 def some_of(names: Sequence[str], most: int = 3) -> str:
@@ -59,25 +62,69 @@ def _base_got_past(base: Suite, name: str) -> bool:
 
 def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
     """Yield what the kernel does wrong and its base does not."""
+    if ours.known_bad and not _passed(base):
+        return
     crash = ours.crash
-    if crash and crash.during and not crash.at_work and _base_got_past(base, crash.during):
-        yield f"the kernel {_crashed(crash)}"
+    # A kernel that does not boot at all cannot be judged. A check's has booted in another way.
+    has_booted = crash and (crash.during or ours.is_check)
+    if crash and has_booted and not crash.at_work and _base_got_past(base, crash.during):
+        yield f"the kernel {_crashed(crash)}" if crash.during else f"the boot failed: {crash.what}"
     if failed := [name for name in ours.having("FAIL") if _base_got_past(base, name)]:
         # In another project's suite any one of them may matter, so each is named.
         yield f"{some_of(failed, len(failed) if ours.foreign else 3)} failed"
     if same_tree:
-        yield from _differences(base, ours)
+        yield from _lost(base, ours)
+        yield from _differences(base, ours, towards_latest=False)
 
 
-def _differences(base: Suite, ours: Suite) -> Iterator[str]:
-    """Yield the tests that only the base can run, and the probes that find other behaviour."""
+def _lost(base: Suite, ours: Suite) -> Iterator[str]:
+    """Yield the tests that only the base can run."""
     failed = {name.partition("/")[0] for name in ours.having("FAIL")}
     skipped = (name for name in ours.having("SKIP") if name.partition("/")[0] not in failed)
     if lost := [name for name in skipped if base.statuses.get(name) == "OK"]:
         yield f"{some_of(lost)} passed on the base, and now cannot run"
-    for name, value in ours.behaviours.items():
-        if (before := base.behaviours.get(name, value)) != value:
-            yield f'{name}: "{value}", where the base has "{before}"'
+
+
+def _differences(base: Suite, ours: Suite, *, towards_latest: bool) -> Iterator[str]:
+    """Yield the behaviours that became those of the newest released kernel, or else the others."""
+    found = [
+        f'{name}: "{value}", where the base has "{base.behaviours[name]}"'
+        for name, value in ours.behaviours.items()
+        if base.behaviours.get(name, value) != value
+        and (value == ours.latest.get(name)) == towards_latest
+    ]
+    yield from found[:MOST_DIFFERENCES]
+    if rest := len(found[MOST_DIFFERENCES:]):
+        yield f"{rest} more {'change' if rest == 1 else 'changes'} of behaviour"
+
+
+def _passed(suite: Suite) -> bool:
+    return bool(suite.having("OK")) and not (suite.having("FAIL") or suite.crash or suite.obstacle)
+
+
+def _mends_crash(base: Suite, ours: Suite) -> bool:
+    if not base.crash or base.crash.at_work:
+        return False
+    during = base.crash.during
+    return ours.statuses[during] == "OK" if during in ours.statuses else _passed(ours)
+
+
+def _fixes(base: Suite, ours: Suite) -> Iterator[str]:
+    """Yield what the base does wrong, or as older kernels did, and the patched kernel does not."""
+    if base.crash and _mends_crash(base, ours):
+        yield f"a crash in {base.crash.during or 'the boot'}"
+    if mended := [name for name in base.having("FAIL") if ours.statuses.get(name) == "OK"]:
+        yield some_of(mended)
+    yield from _differences(base, ours, towards_latest=True)
+
+
+def is_out_of_reach(base: Suite, ours: Suite) -> bool:
+    """Whether neither kernel can boot for a check, or has what its tests need."""
+    if not ours.is_check:
+        return False
+    if base.crash and ours.crash:
+        return not base.crash.during and not ours.crash.during
+    return not (base.crash or ours.crash) and set(ours.statuses.values()) == {"SKIP"}
 
 
 def _fail_on_both(base: Suite, ours: Suite) -> list[str]:
@@ -86,11 +133,13 @@ def _fail_on_both(base: Suite, ours: Suite) -> list[str]:
 
 def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
     """Yield the reasons why a suite cannot show that the kernel is sound."""
+    if is_out_of_reach(base, ours) or (ours.known_bad and not _passed(base)):
+        return
     if obstacle := ours.obstacle or base.obstacle:
         yield f"{ours.name} could not run: {obstacle}"
     elif ours.crash:
         yield f"{'both kernels' if base.crash else 'the kernel'} {_crashed(ours.crash)}"
-    elif base.crash:
+    elif base.crash and not _mends_crash(base, ours):
         yield f"the base {_crashed(base.crash)}"
     elif "OK" not in ours.statuses.values() and not ours.having("FAIL"):
         yield f"nothing of {ours.name} ran"
@@ -136,10 +185,60 @@ def _doubts_on_speed(evidence: Evidence) -> Iterator[str]:
         yield f"the times of {_cases(unsure)} are unsure"
     elif suspects := [change for change in left if change.looks_slower]:
         yield f"replay finds a rise in {_cases(suspects)} but cannot judge it: {suspects[0].caveat}"
-    elif times and len(left) == len(times) and not evidence.extra_mode:
+    elif times and len(left) == len(times):
         yield f"no row got a verdict on speed: {left[0].caveat}"
     elif not times and not evidence.untimed:
         yield "nothing was timed on both kernels"
+
+
+def _unreached(coverage: Coverage | None) -> Iterator[str]:
+    """Yield the changed code that no test got to, each with the option that would."""
+    by_words: dict[str, list[str]] = defaultdict(list)
+    for each in coverage.unreached if coverage else ():
+        if each.built:
+            words = "never ran: reach it with --selftests, or with a test of yours after --"
+        else:
+            words = f"was not built: add {each.option}" if each.option else "is not in this build"
+        by_words[words].append(each.what)
+    for words, names in by_words.items():
+        yield f"{some_of(names)} {words}"
+
+
+class _Findings:
+    """Texts about suites. One that holds in several ways of booting is given once."""
+
+    def __init__(self) -> None:
+        self.ways: dict[str, list[str]] = defaultdict(list)
+
+    def add(self, suite: Suite, texts: Iterable[str]) -> None:
+        for text in texts:
+            self.ways[text].append(suite.way)
+
+    def texts(self) -> list[str]:
+        return [
+            text if "" in ways else f"{text} (with {some_of(ways, 2)})"
+            for text, ways in self.ways.items()
+        ]
+
+
+def _remarks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
+    if not same_tree:
+        yield from _lost(base, ours)
+        for towards_latest in (False, True):
+            yield from _differences(base, ours, towards_latest=towards_latest)
+    if ours.foreign and (both := _fail_on_both(base, ours)):
+        yield f"{some_of(both, len(both))} failed on both kernels"
+    gone = [name for name in base.having("OK") if name not in ours.statuses]
+    if ours.foreign and gone and not ours.crash and not ours.obstacle:
+        yield f"the patched tree no longer has {some_of(gone, len(gone))}"
+
+
+def _known_faults(suites: Iterable[tuple[Suite, Suite]]) -> list[str]:
+    """Remark on the crashes of released kernels that the patch leaves as they are."""
+    left = [ours for base, ours in suites if ours.known_bad and not _passed(base)]
+    names = [name for s in left for name in ([s.crash.during] if s.crash else s.having("FAIL"))]
+    short = ", ".join(name.rpartition("/")[2] for name in names if name)
+    return [f"both kernels have the known crashes {short}"] if short else []
 
 
 def decide(evidence: Evidence) -> Decision:
@@ -147,31 +246,37 @@ def decide(evidence: Evidence) -> Decision:
 
     A break outweighs a slowdown, and either outweighs what is not known.
     """
-    breaks: list[str] = []
-    gaps: list[str] = []
-    remarks: list[str] = []
+    breaks, gaps, fixes = _Findings(), _Findings(), _Findings()
+    remarks = _known_faults(evidence.suites)
+    base_skips_work = False
     for base, ours in evidence.suites:
-        breaks += _breaks(base, ours, same_tree=evidence.same_tree)
-        gaps += _gaps(base, ours)
-        if not evidence.same_tree:
-            remarks += _differences(base, ours)
-        if ours.foreign and (both := _fail_on_both(base, ours)):
-            remarks.append(f"{some_of(both, len(both))} failed on both kernels")
-        gone = [name for name in base.having("OK") if name not in ours.statuses]
-        if ours.foreign and gone and not ours.crash and not ours.obstacle:
-            remarks.append(f"the patched tree no longer has {some_of(gone, len(gone))}")
+        breaks.add(ours, _breaks(base, ours, same_tree=evidence.same_tree))
+        gaps.add(ours, _gaps(base, ours))
+        remarks += _remarks(base, ours, same_tree=evidence.same_tree)
+        if evidence.same_tree and (mended := list(_fixes(base, ours))):
+            fixes.add(ours, mended)
+            base_skips_work |= ours.runs_timed_code
+        elif base.crash and _mends_crash(base, ours):
+            gaps.add(ours, [f"the base {_crashed(base.crash)}"])
     if not evidence.suites:
-        gaps.append("no test ran")
+        gaps.add(Suite(""), ["no test ran"])
 
-    if breaks:
-        return Decision(State.REGRESSED, breaks, remarks, broken=True)
-    if rises := list(_regressed_rows(evidence)):
-        return Decision(State.REGRESSED, rises, [*gaps, *remarks])
-    if gaps:
-        return Decision(State.UNDECIDED, gaps, remarks, broken=True)
-    if doubts := list(_doubts_on_speed(evidence)):
-        return Decision(State.UNDECIDED, doubts, remarks)
-    return Decision(State.OK, [], remarks)
+    def decision(state: State, reasons: Sequence[str], *, broken: bool = False) -> Decision:
+        return Decision(state, reasons, remarks, broken, fixes.texts())
+
+    if breaks.ways:
+        return decision(State.REGRESSED, breaks.texts(), broken=True)
+    rises = list(_regressed_rows(evidence))
+    if rises and not base_skips_work:
+        remarks += gaps.texts()
+        return decision(State.REGRESSED, rises)
+    if rises:
+        remarks.append("the base is quicker with code that is wrong, so that is no regression")
+    if gaps.ways:
+        return decision(State.UNDECIDED, gaps.texts(), broken=True)
+    doubts = [*_unreached(evidence.coverage)]
+    doubts += () if base_skips_work else _doubts_on_speed(evidence)
+    return decision(State.UNDECIDED if doubts else State.OK, doubts)
 
 
 def worst(states: Iterable[State]) -> State:
@@ -195,4 +300,5 @@ def over_modes(by_mode: Sequence[tuple[str, Decision]]) -> Decision:
             for reason, modes in modes_of.items()
         ]
     remarks = list(dict.fromkeys(text for _, each in by_mode for text in each.remarks))
-    return Decision(state, reasons, remarks, any(each.broken for _, each in by_mode))
+    fixes = list(dict.fromkeys(text for _, each in by_mode for text in each.fixes))
+    return Decision(state, reasons, remarks, any(each.broken for _, each in by_mode), fixes)

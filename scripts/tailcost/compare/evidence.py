@@ -3,7 +3,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+import msgspec
 
 from tailcost import results
 from tailcost.booted import BootedKernel
@@ -15,38 +17,25 @@ from tailcost.jit.diff import first_difference
 from tailcost.replay import Replay
 from tailcost.results.case import OBJECT_TEST
 from tailcost.results.graph import Graph
-from tailcost.results.records import Behaviour, Outcome, Samples
+from tailcost.results.records import Behaviour, Failure, Outcome, Samples
 from tailcost.results.subject import Subject
-from tailcost.suites import COMMAND, Status, Suite
+from tailcost.suites import Suite
 
 OWN_SUITE = "test_progs"
-WORST_LAST: Sequence[Status] = ("SKIP", "OK", "FAIL")
 
 
 def _recorded_suite(subject: Subject | None) -> Suite:
-    """Read how our tests went from the results. Of several runs of a test, the worst counts."""
-    statuses: dict[str, Status] = {}
-    behaviours: dict[str, str] = {}
-    for run in subject.runs if subject else ():
-        for outcome in run.all(Outcome):
-            name = "/".join(filter(None, (outcome.test, outcome.subtest)))
-            statuses[name] = max(outcome.status, statuses.get(name, "SKIP"), key=WORST_LAST.index)
-        behaviours |= {each.name: each.value for each in run.all(Behaviour)}
-    return Suite(OWN_SUITE, statuses, behaviours=behaviours)
+    """Read how our tests went from the results."""
+    runs = subject.runs if subject else ()
+    kinds = Outcome | Behaviour | Failure
+    records = [record for run in runs for record in run.records if isinstance(record, kinds)]
+    return Suite.of_records(OWN_SUITE, msgspec.to_builtins(records))
 
 
 def _with_end_of_boot(suite: Suite, kernel: BootedKernel) -> Suite:
-    """Add what no results file holds: a crash, a boot that failed, or the command's status."""
-    statuses = dict(suite.statuses)
-    if kernel.crash:
-        # The results mark the test that crashed as failed. Report it once, as a crash.
-        statuses.pop(kernel.crash.during, None)
-        statuses.pop(kernel.crash.during.partition("/")[0], None)
-    elif kernel.obstacle:
-        return Suite(OWN_SUITE, statuses, obstacle=kernel.obstacle)
-    elif "FAIL" not in statuses.values() and (kernel.status or not statuses):
-        statuses[COMMAND] = "FAIL" if kernel.status else "OK"
-    return replace(suite, statuses=statuses, crash=kernel.crash)
+    if kernel.obstacle and not kernel.crash:
+        return Suite(OWN_SUITE, suite.statuses, obstacle=kernel.obstacle)
+    return suite.ended(kernel.status, kernel.crash)
 
 
 @dataclass(eq=False)
@@ -56,13 +45,15 @@ class Side:
     subject: Subject | None  # None if its guest left no results
     own_tests: Suite
     selftests: Sequence[Suite] = ()
+    checks: Sequence[Suite] = ()
     replay: Replay | None = None
 
     @classmethod
     def of(cls, kernel: BootedKernel) -> "Side":
         path = kernel.results
         subject = Subject(kernel.name, results.read_file(path, kernel.for_replay)) if path else None
-        return cls(subject, _with_end_of_boot(_recorded_suite(subject), kernel), kernel.selftests)
+        own_tests = _with_end_of_boot(_recorded_suite(subject), kernel)
+        return cls(subject, own_tests, kernel.selftests, kernel.checks)
 
     @classmethod
     def of_baseline(cls, subject: Subject) -> "Side":
@@ -70,7 +61,7 @@ class Side:
 
     @property
     def suites(self) -> list[Suite]:
-        return [self.own_tests, *self.selftests]
+        return [self.own_tests, *self.checks, *self.selftests]
 
     @property
     def graphs(self) -> dict[str, Graph]:
@@ -112,7 +103,8 @@ class Pairing:
     def suites(self) -> list[tuple[Suite, Suite]]:
         """Pair each suite with the base's, or with an empty one where a baseline lacks it."""
         bases = {suite.name: suite for suite in self.base.suites}
-        return [(bases.get(each.name, Suite(each.name)), each) for each in self.ours.suites]
+        ours = [each for each in self.ours.suites if each.name in bases or not each.is_check]
+        return [(bases.get(each.name, Suite(each.name)), each) for each in ours]
 
     @property
     def replays(self) -> list[Replay]:
@@ -183,5 +175,5 @@ class Pairing:
             needs_times=measures and not (only_counts and self._code_is_the_same()),
             untimed=self.untimed,
             same_tree=self.same_tree,
-            extra_mode=self.kernel.extra_mode,
+            coverage=self.kernel.coverage,
         )

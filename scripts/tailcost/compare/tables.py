@@ -164,13 +164,11 @@ def print_table(comparison: Comparison, traffic: Traffic | None = None) -> None:
 
 
 def print_short_table(comparison: Comparison) -> None:
-    """Print the table without the unchanged counts, but for the bare hop's and the user's own."""
+    """Print only the rows that changed, beside the bare hop's and the user's own."""
     changes = [
         change
         for change in comparison.changes
-        if not change.is_exact
-        or change.row.test in {COST_TEST, OBJECT_TEST}
-        or change.difference.a != change.difference.b
+        if change.verdict != "same" or change.row.test in {COST_TEST, OBJECT_TEST}
     ]
     print_table(replace(comparison, changes=changes))
 

@@ -47,11 +47,12 @@ def _replay(modes: Sequence[Pairing], rules: Rules, request: Request) -> None:
         mode.base.replay, mode.ours.replay = pair
 
 
-def _judge_kernel(every_mode: Sequence[Pairing], request: Request) -> State:
-    """Judge one kernel over all retpoline modes. Skip an extra mode that the base cannot boot."""
-    skipped = [m for m in every_mode if m.kernel.extra_mode and m.base.own_tests.obstacle]
-    modes = [mode for mode in every_mode if mode not in skipped]
-    rules = Rules(request.threshold, trust_same_code=True, no_replay=request.no_replay)
+def _judge_kernel(modes: Sequence[Pairing], request: Request) -> State:
+    """Judge one kernel over all retpoline modes."""
+    only_jit = modes[0].same_tree and not request.patched_outside_jit
+    rules = Rules(
+        request.threshold, trust_same_code=True, no_replay=request.no_replay, only_jit=only_jit
+    )
     if not any(mode.is_broken for mode in modes):
         if not request.no_replay:
             _replay(modes, rules, request)
@@ -64,8 +65,8 @@ def _judge_kernel(every_mode: Sequence[Pairing], request: Request) -> State:
         [(m.kernel.mode, decision.decide(m.evidence(rules))) for m in modes]
     )
     output.line()
-    cover_letter.print_verdict(verdict, modes, [mode.kernel.mode for mode in skipped], request)
-    cover_letter.print_evidence(verdict, modes)
+    cover_letter.print_verdict(verdict, modes, request)
+    cover_letter.print_evidence(verdict, modes, request)
     return verdict.state
 
 
