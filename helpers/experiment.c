@@ -9,6 +9,12 @@
 #include "settings.h"
 #include "summary.h"
 
+#define PRECISE 0.02 /* how far an interval may reach, as a share of its figure */
+#define SHORTEST_RUN \
+	6 /* ns. A difference below this is as precise as it gets at that share of it. */
+#define SMALL_PART 0.1	 /* of a run. A difference below this is held against the whole run. */
+#define LEAST_OVERTIME 1 /* second */
+
 static void unload(void *ctx)
 {
 	struct experiment *e = ctx;
@@ -154,6 +160,7 @@ void experiment__write_graph(const struct experiment *e, const struct graph *gra
 	graph__write(graph, json);
 	json__hex(json, "packet", e->packet.bytes, withheld ? 0 : e->packet.len);
 	json__bool(json, "fresh_packet", e->fresh_packet);
+	json__bool(json, "fast_loads_only", e->fast_loads_only);
 	context__write(e->xdp, json);
 	json__open(json, "entries", '[');
 	for (i = 0; i < e->nr_entries; i++)
@@ -229,26 +236,76 @@ bool experiment__start(struct experiment *e)
 	return true;
 }
 
+static bool reaches_less(struct estimate e, double scale)
+{
+	return e.bounded && MAX(e.high - e.median, e.median - e.low) <= PRECISE * scale;
+}
+
+/* The scales are those by which "tailcost compare" judges a change. */
+static bool is_precise(void *ctx, const struct samples *samples)
+{
+	const struct experiment *e = ctx;
+	struct estimate whole, part;
+	const struct delta *delta;
+	bool is_small;
+
+	for (delta = e->deltas; delta < e->deltas + e->nr_deltas; delta++) {
+		whole = samples__estimate(samples, delta->a);
+		part = samples__estimate_delta(samples, delta->a, delta->b);
+		is_small = !e->entries[delta->a].id.has_length &&
+			   part.median < SMALL_PART * whole.median;
+		if (e->entries[delta->a].headline && !reaches_less(whole, whole.median))
+			return false;
+		if (!reaches_less(part, is_small ? whole.median : MAX(part.median, SHORTEST_RUN)))
+			return false;
+	}
+	return true;
+}
+
+/* The seconds that the running test's experiments were given and did not need. */
+static double *saved_time(const char *test)
+{
+	static const char *owner;
+	static double seconds;
+
+	if (!owner || strcmp(owner, test))
+		seconds = 0;
+	owner = test;
+	return &seconds;
+}
+
 bool experiment__sample(struct experiment *e, double budget)
 {
+	double *saved = saved_time(e->test), allowed = budget + *saved;
+	unsigned long long start = clock__now();
 	struct sampler sampler = {
-		.plan = e->batch ? prog_run__plan(budget) : prog_run__plan_batches(budget, e->xdp),
+		.plan = e->batch ? prog_run__plan(allowed) :
+				   prog_run__plan_batches(allowed, e->xdp),
+		.is_precise = e->nr_deltas && !e->batch ? is_precise : NULL,
 		.nr_cases = e->nr_entries,
 		.ctx = e,
 		.load = load,
 		.batch = time_entry,
 		.unload = unload,
 	};
+	bool sampled;
 
-	if (e->rounds && sampler.plan.needs_own_core)
-		sampler.plan.rounds = e->rounds;
+	if (sampler.plan.needs_own_core) {
+		sampler.plan.rounds = e->rounds ?: 1;
+		sampler.plan.fast_loads_only = e->fast_loads_only;
+		/* Without a budget from the user, a disturbed figure gets another chance. */
+		sampler.plan.overtime = getenv(SETTING_BUDGET) ? 0 : MAX(budget, LEAST_OVERTIME);
+	}
 	if (e->max_loads) {
 		sampler.plan.rounds = 1;
 		sampler.plan.max_loads = MIN(sampler.plan.max_loads, e->max_loads);
 	}
 	if (e->graph.nr_programs && !e->batch)
 		experiment__write_graph(e, &e->graph);
-	return prog_run__sample(&sampler, &e->samples);
+	sampled = prog_run__sample(&sampler, &e->samples);
+	e->figure.mark = e->samples.mark;
+	*saved = MAX(0, allowed - (double)(clock__now() - start) / 1e9);
+	return sampled;
 }
 
 void experiment__report_entry(const struct experiment *e, size_t idx)
@@ -281,6 +338,11 @@ void experiment__report(const struct experiment *e)
 	for (i = 0; i < e->nr_entries; i++)
 		experiment__report_entry(e, i);
 	experiment__report_deltas(e);
+	if (e->samples.nr_slow)
+		summary__note(
+			e->test,
+			"%s: %zu of %zu loads landed where their code is slow, and are left out.",
+			e->id.variant, e->samples.nr_slow, e->samples.nr_tried);
 }
 
 void experiment__end(struct experiment *e)

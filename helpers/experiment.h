@@ -50,6 +50,7 @@ struct experiment {
 	struct delta deltas[MAX_DELTAS];
 	size_t nr_entries, nr_deltas;
 	size_t rounds; /* short batches of each entry in a load, if it is to be more than one */
+	bool fast_loads_only; /* as in struct sampling, and for replay too */
 	/* For a test that keeps data on each load: the most it can hold. A load then has one batch. */
 	size_t max_loads;
 
@@ -79,7 +80,8 @@ struct experiment {
 bool experiment__start(struct experiment *e);
 
 /*
- * Put the graph in the results, and time the entries in turn. A test whose programs
+ * Put the graph in the results, and time the entries in turn. One with deltas ends once its
+ * figures are precise, and leaves the time to the test's next one. A test whose programs
  * are not all in the object leaves experiment__start() out, and so has no graph.
  */
 bool experiment__sample(struct experiment *e, double budget);

@@ -5,6 +5,7 @@
 #include "figure.h"
 #include "machine.h"
 #include "results.h"
+#include "steadiness.h"
 #include "summary.h"
 
 const char *figure__source(const struct figure *figure)
@@ -37,6 +38,16 @@ static struct json *begin_record(struct record *record, const char *type,
 	return json;
 }
 
+/* Its mark and its caveat together, until the next call. */
+static const char *all_caveats(const struct figure *figure)
+{
+	static char words[256];
+
+	snprintf(words, sizeof(words), "%s%s%s", figure->mark ?: "",
+		 figure->mark && figure->caveat ? "; " : "", figure->caveat ?: "");
+	return words;
+}
+
 static void write_record(const struct figure *figure, const double *values, size_t n)
 {
 	struct record record;
@@ -46,8 +57,8 @@ static void write_record(const struct figure *figure, const double *values, size
 	json__number(json, "resolution", figure->resolution);
 	json__number(json, "dropped", figure->dropped);
 	json__bool(json, "headline", figure->headline);
-	if (figure->caveat)
-		json__string(json, "caveat", figure->caveat);
+	if (*all_caveats(figure))
+		json__string(json, "caveat", all_caveats(figure));
 	json__open(json, "values", '[');
 	for (i = 0; i < n; i++)
 		json__number(json, NULL, values[i]);
@@ -84,7 +95,7 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
 	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s%s%s", figure__name(figure),
 		 figure->jump ?: "", e.median, figure->unit, interval, dropped,
-		 figure->caveat ? "; " : "", figure->caveat ?: "");
+		 *all_caveats(figure) ? "; " : "", all_caveats(figure));
 
 	if (e.bounded)
 		printf("%s; p5 %.2f, p25 %.2f, p75 %.2f, p95 %.2f\n", row,
@@ -97,6 +108,17 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 		summary__line("  %s", row);
 	}
 	return e;
+}
+
+/* Say what a mark means, under the first figure that has it. */
+static void explain_mark(const struct figure *figure)
+{
+	static const char *explained;
+
+	if (!figure->mark || !figure->headline || figure->mark == explained)
+		return;
+	explained = figure->mark;
+	summary__line("  %s: %s", figure->mark, steadiness__explain(figure->mark));
 }
 
 struct estimate figure__report(struct figure figure, const double *values, size_t n)
@@ -116,6 +138,7 @@ struct estimate figure__report(struct figure figure, const double *values, size_
 	memcpy(sorted, values, n * sizeof(*sorted));
 	stats__sort(sorted, n);
 	e = print_row(&figure, sorted, n);
+	explain_mark(&figure);
 	free(sorted);
 	return e;
 }
@@ -123,6 +146,7 @@ struct estimate figure__report(struct figure figure, const double *values, size_
 struct estimate figure__report_case(struct figure figure, const struct samples *samples, size_t idx)
 {
 	figure.dropped = samples->dropped[idx];
+	figure.mark = samples->mark;
 	return figure__report(figure, samples__of(samples, idx), samples->nr_loads);
 }
 
@@ -140,6 +164,7 @@ struct estimate figure__report_delta(struct figure figure, const struct samples 
 	for (i = 0; i < samples->nr_loads; i++)
 		deltas[i] = (samples__of(samples, a)[i] - samples__of(samples, b)[i]) / divisor;
 	figure.dropped = samples->dropped[a] + samples->dropped[b];
+	figure.mark = samples->mark;
 	figure.resolution /= divisor;
 	e = figure__report(figure, deltas, samples->nr_loads);
 	free(deltas);

@@ -15,6 +15,7 @@ struct figure {
 	const char *jump;      /* NULL where no tail call is made */
 	const char *unit;
 	const char *caveat;   /* words that must stand beside it, or NULL */
+	const char *mark;     /* its samples' mark from steadiness.h, or NULL */
 	double resolution;    /* the step of the clock behind it; no interval is narrower */
 	unsigned int dropped; /* batches that a signal interrupted */
 	bool headline;	      /* shown in the summary, and compared by default */

@@ -271,7 +271,7 @@ bool prog_run__sample(const struct sampler *sampler, struct samples *out)
 	if (err == -EBUSY)
 		printf("signals or other tasks interrupted every attempt at a batch\n");
 	if (!err)
-		steadiness__report(out);
+		steadiness__check(out);
 	errno = -err;
 	return ASSERT_OK(err, "sample");
 }

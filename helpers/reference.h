@@ -5,7 +5,7 @@
 #include <stdbool.h>
 
 /* Above this many times its least time, the loop did not have the core to itself. */
-#define REFERENCE_SHARED 1.3
+#define REFERENCE_SHARED 1.4
 
 /* The ns of two fixed loops, which take a few microseconds. */
 struct reference {

@@ -5,6 +5,7 @@
 #endif
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 
@@ -19,8 +20,16 @@
 #define NS_PER_NS_OF_WORK 3
 #define LEAST_WORK 1000000 /* ns */
 #define MOST_WORK 3000000  /* ns */
+#define SLOW_LOAD 1.25	   /* times the best one; as in scripts/tailcost/replay/timed.py */
+
+/* The machine's speed wanders, and an interval from too short a time would not show that. */
+#define LEAST_SHARE_OF_BUDGET 0.25
+#define LEAST_LOADS_TO_STOP 30
 
 struct scratch {
+	struct samples all; /* every load so far, the good and the bad */
+	double *flaws;	    /* for each of them, as flaw_of() gives it */
+	double *best;	    /* for each case, its least time */
 	size_t *order;
 	double *batches;	   /* plan.rounds for each case */
 	double *references;	   /* one for each batch of a load */
@@ -115,10 +124,12 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 	return -EBUSY;
 }
 
+/* Add one load to tmp->all. The batches that had to be run again are counted in out. */
 static int sample_load(const struct sampler *s, struct scratch *tmp, struct samples *out)
 {
+	struct samples *all = &tmp->all;
 	size_t rounds = s->plan.rounds, round, i, idx;
-	double *batches;
+	double *batches, value;
 	int err;
 
 	err = s->load(s->ctx);
@@ -139,79 +150,143 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 	for (idx = 0; idx < s->nr_cases; idx++) {
 		batches = &tmp->batches[idx * rounds];
 		stats__sort(batches, rounds);
-		out->values[idx * out->stride + out->nr_loads] =
-			stats__quantile(batches, rounds, s->plan.exact ? 0 : 0.5);
+		value = stats__quantile(batches, rounds, s->plan.exact ? 0 : 0.5);
+		all->values[idx * all->stride + all->nr_loads] = value;
+		tmp->best[idx] = all->nr_loads ? MIN(tmp->best[idx], value) : value;
 	}
 	stats__sort(tmp->references, s->nr_cases * rounds);
-	out->reference[out->nr_loads++] = stats__quantile(tmp->references, s->nr_cases * rounds,
+	all->reference[all->nr_loads++] = stats__quantile(tmp->references, s->nr_cases * rounds,
 							  s->plan.needs_own_core ? 0.9 : 0.5);
 	return 0;
 }
 
-/*
- * Drop the loads that ran on a shared core, unless too few would be left. This comes
- * last, because only then is the reference loop's best time known.
- */
-static void drop_shared_loads(const struct sampler *s, struct samples *out)
+/* How slow a load's slowest case was, against that case's best load. Above 1 is too slow. */
+static double slowness(const struct sampler *s, const struct scratch *tmp, size_t load)
 {
-	size_t load, idx, kept = 0;
+	double most = 0;
+	size_t idx;
 
-	for (load = 0; load < out->nr_loads; load++)
-		kept += !reference__is_shared(out->reference[load]);
-	if (kept < s->plan.min_loads)
-		return;
-	for (load = 0, kept = 0; load < out->nr_loads; load++) {
-		if (reference__is_shared(out->reference[load]))
-			continue;
-		for (idx = 0; idx < s->nr_cases; idx++)
-			out->values[idx * out->stride + kept] = samples__of(out, idx)[load];
-		out->reference[kept++] = out->reference[load];
-	}
-	out->nr_loads = kept;
+	for (idx = 0; idx < s->nr_cases && s->plan.fast_loads_only; idx++)
+		most = MAX(most, samples__of(&tmp->all, idx)[load] / (tmp->best[idx] * SLOW_LOAD));
+	return most;
 }
 
-static bool wants_more(const struct sampling *plan, size_t nr_loads, unsigned long long start)
+/* How far a load is from a good one. Above 1 it ran on a shared core, or was slow. */
+static double flaw_of(const struct sampler *s, const struct scratch *tmp, size_t load)
 {
+	double shared = REFERENCE_SHARED * reference__least().jumps;
+
+	if (!s->plan.needs_own_core || !shared)
+		return 0;
+	return MAX(tmp->all.reference[load] / shared, slowness(s, tmp, load));
+}
+
+/*
+ * Copy the good loads to out, and return their number. If there are fewer than min_loads,
+ * the next best make up for it. A load that passed may fail later, once better times are known.
+ */
+static size_t select_loads(const struct sampler *s, struct scratch *tmp, struct samples *out)
+{
+	const struct samples *all = &tmp->all;
+	size_t load, idx, good = 0;
+	double worst;
+
+	for (load = 0; load < all->nr_loads; load++) {
+		tmp->flaws[load] = flaw_of(s, tmp, load);
+		good += tmp->flaws[load] <= 1;
+	}
+	stats__sort(tmp->flaws, all->nr_loads);
+	worst = tmp->flaws[MIN(MAX(MAX(good, s->plan.min_loads), 1), all->nr_loads) - 1];
+
+	out->nr_loads = out->nr_slow = 0;
+	out->nr_tried = all->nr_loads;
+	for (load = 0; load < all->nr_loads; load++) {
+		out->nr_slow += slowness(s, tmp, load) > 1 &&
+				!reference__is_shared(all->reference[load]);
+		if (flaw_of(s, tmp, load) > worst)
+			continue;
+		for (idx = 0; idx < s->nr_cases; idx++)
+			out->values[idx * out->stride + out->nr_loads] = samples__of(all,
+										     idx)[load];
+		out->reference[out->nr_loads++] = all->reference[load];
+	}
+	return good;
+}
+
+static bool wants_more(const struct sampler *s, struct scratch *tmp, struct samples *out,
+		       double seconds)
+{
+	const struct sampling *plan = &s->plan;
+	size_t nr_loads = tmp->all.nr_loads;
+
 	if (nr_loads >= plan->max_loads)
 		return false;
-	return nr_loads < plan->min_loads || (double)(clock__now() - start) < plan->budget * 1e9;
+	if (nr_loads < MAX(plan->min_loads, 1))
+		return true;
+	if (seconds >= plan->budget)
+		return seconds < plan->budget + plan->overtime &&
+		       select_loads(s, tmp, out) < plan->min_loads;
+
+	/* Look only when there are a tenth more loads, since a look sorts them all. */
+	if (!s->is_precise || seconds < LEAST_SHARE_OF_BUDGET * plan->budget ||
+	    nr_loads < out->nr_tried + out->nr_tried / 10)
+		return true;
+	return select_loads(s, tmp, out) < LEAST_LOADS_TO_STOP || !s->is_precise(s->ctx, out);
+}
+
+static int allocate(const struct sampler *s, struct samples *samples)
+{
+	*samples = (struct samples){
+		.stride = s->plan.max_loads,
+		.values = calloc(s->nr_cases * s->plan.max_loads, sizeof(*samples->values)),
+		.dropped = calloc(s->nr_cases, sizeof(*samples->dropped)),
+		.reference = calloc(s->plan.max_loads, sizeof(*samples->reference)),
+	};
+	return samples->values && samples->dropped && samples->reference ? 0 : -ENOMEM;
 }
 
 int sampler__run(const struct sampler *s, struct samples *out)
 {
 	unsigned long long start = clock__now();
 	struct scratch tmp = {
+		.flaws = calloc(s->plan.max_loads, sizeof(*tmp.flaws)),
+		.best = calloc(s->nr_cases, sizeof(*tmp.best)),
 		.order = calloc(s->nr_cases, sizeof(*tmp.order)),
 		.batches = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.batches)),
 		.references = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.references)),
-		.patience = s->plan.needs_own_core ? s->plan.budget * 1e9 : 0,
+		.patience = s->plan.needs_own_core ? (s->plan.budget + s->plan.overtime) * 1e9 : 0,
 		.seed = (unsigned int)start,
 	};
-	int err = 0;
+	int err = allocate(s, out) ?: allocate(s, &tmp.all);
 
-	*out = (struct samples){
-		.stride = s->plan.max_loads,
-		.values = calloc(s->nr_cases * s->plan.max_loads, sizeof(*out->values)),
-		.dropped = calloc(s->nr_cases, sizeof(*out->dropped)),
-		.reference = calloc(s->plan.max_loads, sizeof(*out->reference)),
-	};
-	if (!tmp.order || !tmp.batches || !tmp.references || !out->values || !out->dropped ||
-	    !out->reference)
+	if (!tmp.flaws || !tmp.best || !tmp.order || !tmp.batches || !tmp.references)
 		err = -ENOMEM;
 
 	pinning__start(&tmp.pinning);
-	while (!err && wants_more(&s->plan, out->nr_loads, start))
+	while (!err && wants_more(s, &tmp, out, (double)(clock__now() - start) / 1e9))
 		err = sample_load(s, &tmp, out);
-	if (!err && s->plan.needs_own_core)
-		drop_shared_loads(s, out);
+	if (!err)
+		select_loads(s, &tmp, out);
 	pinning__end(&tmp.pinning);
 
+	samples__free(&tmp.all);
+	free(tmp.flaws);
+	free(tmp.best);
 	free(tmp.order);
 	free(tmp.batches);
 	free(tmp.references);
 	if (err)
 		samples__free(out);
 	return err;
+}
+
+struct estimate samples__estimate(const struct samples *samples, size_t idx)
+{
+	double sorted[samples->nr_loads];
+
+	memcpy(sorted, samples__of(samples, idx), sizeof(sorted));
+	stats__sort(sorted, samples->nr_loads);
+	return stats__estimate(sorted, samples->nr_loads);
 }
 
 struct estimate samples__estimate_delta(const struct samples *samples, size_t a, size_t b)

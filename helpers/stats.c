@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Order statistics. The selftests do not link libm, and none is needed. */
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "stats.h"
 
@@ -72,25 +73,26 @@ static double slope(const struct estimate *curve, size_t from, size_t to)
 	return (curve[to].median - curve[from].median) / (double)(to - from);
 }
 
+/* Whether a rise of this size, up to the point at, would be a step in the curve. */
+static bool is_step(const struct estimate *curve, size_t n, size_t at, double rise)
+{
+	return rise > LEAST_STEP && rise >= 3 * slope(curve, 0, at - 1) &&
+	       rise >= 1.25 * slope(curve, at, n - 1);
+}
+
 /* This must agree with find_step() in scripts/tailcost/stats.py. */
 size_t stats__find_step(const struct estimate *curve, size_t n)
 {
-	double rise, sure, highest = LEAST_STEP;
-	size_t at, step = 0;
+	double rise;
+	size_t at;
 
-	for (at = STEP_MARGIN; at + STEP_MARGIN < n; at++) {
+	for (at = STEP_MARGIN; at + STEP_MARGIN < n && curve[at].bounded; at++) {
 		rise = slope(curve, at - 1, at);
-		sure = curve[at].low - curve[at - 1].high;
-		if (!curve[at].bounded || rise <= highest || sure < 2 * slope(curve, 0, at - 1))
-			continue;
-		if (rise < 3 * slope(curve, 0, at - 1) || rise < 1.25 * slope(curve, at, n - 1))
-			continue;
 		/* One point that stands out is no step. */
-		if (slope(curve, at - 2, at - 1) < -rise / 4 ||
-		    slope(curve, at, at + 1) < -rise / 4)
+		if (MIN(slope(curve, at - 2, at - 1), slope(curve, at, at + 1)) < -rise / 4)
 			continue;
-		highest = rise;
-		step = at;
+		if (is_step(curve, n, at, curve[at].high - curve[at - 1].low))
+			return is_step(curve, n, at, curve[at].low - curve[at - 1].high) ? at : 0;
 	}
-	return step;
+	return 0;
 }

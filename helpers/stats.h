@@ -22,8 +22,9 @@ double stats__quantile(const double *sorted, size_t n, double q);
 struct estimate stats__estimate(const double *sorted, size_t n);
 
 /*
- * The point at which a curve steps up: it rises to there far more than it does on
- * average before and after, and beyond doubt. 0 if there is no such point.
+ * The first point at which a curve steps up: it rises to there far more than it does on
+ * average before and after. 0 if there is none, or if the intervals leave in doubt which
+ * point is the first, since a rerun might then name another.
  */
 size_t stats__find_step(const struct estimate *curve, size_t n);
 

@@ -1,49 +1,52 @@
 // SPDX-License-Identifier: GPL-2.0
+/* Marks the figures that were taken while the machine was slow. */
 #include <test_progs.h>
 
 #include "reference.h"
 #include "results.h"
 #include "stats.h"
 #include "steadiness.h"
-#include "summary.h"
 
-#define MAX_STRETCHES 10
-#define MIN_LOADS 5   /* in a stretch, so that one interrupt does not count */
 #define UNSTEADY 1.15 /* as in scripts/tailcost/results/steadiness.py */
 
-void steadiness__report(const struct samples *samples)
+static void write_record(double usual)
 {
-	size_t i, n = MAX(1, MIN(MAX_STRETCHES, samples->nr_loads / MIN_LOADS));
-	size_t len = samples->nr_loads / n;
-	static double least, most, warned_of;
-	double stretch[len], median;
 	struct record record;
-	struct json *json;
+	struct json *json = record__begin(&record, "reference", NULL);
 
-	if (!samples->reference[0])
-		return;
-	json = record__begin(&record, "reference", NULL);
 	json__string(json, "source", "native");
 	json__number(json, "least", reference__least().jumps);
 	json__open(json, "values", '[');
-	for (i = 0; i < n; i++) {
-		memcpy(stretch, samples->reference + i * len, sizeof(stretch));
-		median = stats__median(stretch, len);
-		json__number(json, NULL, median);
-		least = least ? MIN(least, median) : median;
-		most = MAX(most, median);
-	}
+	json__number(json, NULL, usual);
 	json__close(json, ']');
 	record__end(&record);
+}
 
-	if (reference__is_shared(most))
-		least = reference__least().jumps;
-	/* Warn once, and again only if it has become much worse. */
-	if (most / least <= MAX(warned_of, 1) * UNSTEADY)
+/*
+ * A figure is a median over the loads, so it is off only if most of them were. A few on a
+ * shared core, or a disturbance during another test, say nothing against it.
+ */
+void steadiness__check(struct samples *samples)
+{
+	double references[samples->nr_loads], usual;
+	static double best; /* the least of the earlier samples' medians */
+
+	if (!samples->reference[0])
 		return;
-	warned_of = most / least;
-	summary__introduce();
-	summary__line("The machine is unsteady: a fixed loop's time changed by %.0f%% during this "
-		      "run.\nThe times may be off by as much, whatever their intervals say.",
-		      100 * (most / least - 1));
+	memcpy(references, samples->reference, sizeof(references));
+	usual = stats__median(references, samples->nr_loads);
+	write_record(usual);
+	best = best ? MIN(best, usual) : usual;
+	if (reference__is_shared(usual) || usual > best * UNSTEADY)
+		samples->mark = MARK_SLOW_MACHINE;
+	else if (2 * (samples->nr_tried - samples->nr_slow) <= samples->nr_loads)
+		samples->mark = MARK_SLOW_LOADS;
+}
+
+const char *steadiness__explain(const char *mark)
+{
+	if (!strcmp(mark, MARK_SLOW_LOADS))
+		return "most loads landed where their code is slow. Raise --budget.";
+	return "a fixed loop was slow beside most samples of these figures, as it is when a core "
+	       "is shared. They may be too high. Measure them again.";
 }

@@ -4,7 +4,13 @@
 
 #include "sampler.h"
 
-/* Put the reference loop's times in the results, and say so if the machine's speed changed. */
-void steadiness__report(const struct samples *samples);
+#define MARK_SLOW_MACHINE "slow machine"
+#define MARK_SLOW_LOADS "slow loads"
+
+/* Put the reference loop's time in the results, and set the samples' mark if they need one. */
+void steadiness__check(struct samples *samples);
+
+/* What one of those marks means, and what to do about it. */
+const char *steadiness__explain(const char *mark);
 
 #endif /* __TAILCOST_STEADINESS_H */

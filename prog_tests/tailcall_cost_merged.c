@@ -17,6 +17,7 @@
 #define TEST "tailcall_cost_merged"
 #define MAX_FORMS 3
 #define LOADS_PER_ENTRY 16
+#define LONG_RULESET 300 /* rules, in a form that some placements make far slower */
 
 /* A chain's program sets up a call (three or four instructions) and has its own exits. */
 #define MAX_INSNS_PER_CALL 12
@@ -45,7 +46,7 @@ static const struct ruleset {
 	    { "tcp", "rule_tcp", NULL, RULE_TCP, 1 } } },
 	{ "20x1",
 	  0.7,
-	  1,
+	  3,
 	  { { "chain", "chain_20x1", "slots_20x1", 0, 20 },
 	    { "merged", "merged_20x1", NULL, 0, 20 } },
 	  "per_call",
@@ -226,6 +227,7 @@ static void plan(struct experiment *e, struct merged_test *t, const char *varian
 		.id.variant = variant,
 		.xdp = true,
 		.rounds = ruleset->rounds,
+		.fast_loads_only = ruleset->forms[0].nr_rules >= LONG_RULESET,
 		.packet = packet__build(ordinary_flow),
 		.elf_bytes = tailcall_cost_merged__elf_bytes,
 		.load = load_forms,

@@ -127,7 +127,7 @@ def test_rows_that_depend_on_another_cpus_code_say_so(other):
     said = {
         r["case"]: r.get("caveat", "") for r in records(other.results, "samples", source="replay")
     }
-    assert said["static/per_call_4"] == ""
+    assert "not this CPU" not in said["static/per_call_4"]
     assert said["dynamic/per_call_4"] == "not this CPU's jump"
     assert said["calls/per_call"] == said["subprog/static/per_call"] == "not this CPU's return"
     assert "imitated another CPU: see vmtest.sh --cpu" in " ".join(other.stdout.split())

@@ -7,7 +7,9 @@ import os
 import re
 import subprocess
 
+import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from captures import with_code, without_code
 from support import (
@@ -25,8 +27,10 @@ from tailcost import project, replay, results
 from tailcost.compare import sampling
 from tailcost.compare.changes import Rules
 from tailcost.replay import plan, runner
+from tailcost.replay.timed import Timed
 from tailcost.replay.vet import BrokenError
 from tailcost.results import subject
+from tailcost.results.graph import Delta, Entry
 
 
 def replayed(*paths, **options):
@@ -131,16 +135,39 @@ def test_a_comparison_waits_for_its_own_core_and_drops_the_rest(monkeypatch, sha
     old, new = replay.prepare(sides, lambda graph: graph.key == "static")
     sampling.until_decided([(old, new)], Rules(threshold=1e6), 60, [0])
     for side in (old, new):
-        assert len(side.reference) >= shared + runner.MIN_PROCESSES
-        assert {len(samples.values) for samples in side.samples} == {len(side.reference) - shared}
-        assert not any("unsteady" in remark for remark in side.remarks)
+        (started,) = {len(timed.references) for timed in side.graphs.values()}
+        assert started >= shared + runner.MIN_PROCESSES
+        assert {len(samples.values) for samples in side.samples} == {started - shared}
+        assert "slow machine" not in {samples.caveat for samples in side.samples}
 
 
 def test_a_core_that_stays_shared_is_remarked_on(monkeypatch):
     share_the_core(monkeypatch, math.inf)
-    (only,) = replay.measure(subject.group(results.read([SAMPLE])), 0, [0])
+    (only,) = replay.measure(subject.group(results.read([SAMPLE])), 1e-6, [0])
     assert {len(samples.values) for samples in only.samples} == {runner.MIN_PROCESSES}
-    assert any("unsteady" in remark for remark in only.remarks)
+    assert any(remark.startswith("slow machine: ") for remark in only.remarks)
+    assert {s.case: s.caveat for s in only.samples}["static/per_call"] == "slow machine"
+
+
+def test_code_that_two_kernels_share_is_timed_once(tmp_path):
+    facts, *rest = sample()
+    other = write_records(tmp_path / "r", [facts | {"kernel": "6.13.0"}, *rest])
+    files = [SAMPLE, other, DATA / "format-1/5.10.jsonl"]
+    found = replay.measure(subject.group(results.read(files)), 0.1, [0])
+    first, second, third = ({s.case: s.values for s in each.samples} for each in found)
+    assert first == second
+    assert first["static/per_call"] != third["static/per_call"]
+
+
+def test_slow_loads_of_a_long_ruleset_are_left_out():
+    """Each form takes 130 ns or far more, and most loads of the merged one are slow."""
+    (graph, *_) = results.read_file(SAMPLE)[0].graphs
+    entries = [Entry(variant=form, program=0, result=0) for form in ("chain", "merged")]
+    delta = Delta(metric="per_call", a=0, b=1, divisor=1)
+    timed = Timed(replace(graph, entries=entries, deltas=[delta], fast_loads_only=True), None)
+    timed.add([0, 1], np.array([[132, 131, 270, 133, 132], [200, 130, 240, 280, 130]]), 1)
+    assert timed.values[delta] == [2]
+    assert (timed.nr_slow, timed.nr_loads) == (3, 5)
 
 
 def test_a_rival_on_the_same_cpu_is_noticed():

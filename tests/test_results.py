@@ -200,13 +200,12 @@ def test_tc_and_xdp_graphs_of_one_kernel_are_both_replayed(tmp_path):
     assert [row["prog_type"] for row in found if row["case"] == "static/per_call"] == ["xdp", "tc"]
 
 
-def native_pair(tmp_path, medians, loop=()):
+def native_pair(tmp_path, medians):
     found = []
     for number, median in enumerate(medians):
         values = [median + n / 1000 for n in range(-50, 51)]
         found.append(sample()[0] | {"clock": "real", "date": f"2026-01-0{number + 1}"})
         found.append(sample_figure() | {"source": "native", "unit": "ns", "values": values})
-        found += [{"type": "reference", "source": "native", "values": loop}] if loop else []
         found.append({"type": "end"})
     return write_records(tmp_path / "r", found)
 
@@ -219,11 +218,25 @@ def test_runs_that_disagree_are_shown_as_unsteady(tmp_path):
     assert "unsteady" not in tailcost("show", "--summary", native_pair(tmp_path, [3.4, 3.5])).stdout
 
 
-@pytest.mark.parametrize(("loop", "said"), [([5000, 5100], False), ([5000, 9000], True)])
-def test_a_machine_whose_speed_changed(tmp_path, loop, said):
-    path = native_pair(tmp_path, [3.4], loop)
+@pytest.mark.parametrize(
+    ("second", "marked"),
+    [([5000, 5100, 13000], False), ([6000], True), ([13000, 13000, 5000], True)],
+    ids=["a moment on a shared core", "a slower machine", "a shared core"],
+)
+def test_an_older_files_slow_rows_are_marked_and_no_others(tmp_path, second, marked):
+    found = [sample()[0] | {"clock": "real", "format": 2}]
+    for key, loop in (("static", [5000]), ("dynamic", second)):
+        found.append({"type": "reference", "source": "native", "values": loop, "least": 4500})
+        figure = {"case": f"{key}/per_call", "key": key, "source": "native", "unit": "ns"}
+        found.append(
+            records(SAMPLE, "samples", case="static/per_call")[0] | figure | {"values": [3] * 9}
+        )
+    path = write_records(tmp_path / "r", [*found, {"type": "end"}])
     for options in ([], ["--summary"]):
-        assert ("time changed by 80%" in tailcost("show", *options, path).stdout) == said
+        output = tailcost("show", *options, path).stdout
+        assert bool(re.search(r"dynamic.* 3.00 .*slow machine", output)) == marked
+        assert ("slow machine: a fixed loop" in output) == marked
+        assert not re.search(r"static.* 3.00 .*slow machine", output)
 
 
 def test_the_summary_says_where_the_curve_steps(tmp_path):

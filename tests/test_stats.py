@@ -115,11 +115,21 @@ def test_c_and_python_find_the_same_step(library, rises, half):
     [
         ([1] * 7 + [20] + [8] * 25, 0.5, 8),
         ([1] * 7 + [20] + [8] * 25, 10, None),
+        ([1] * 7 + [16, 1, 30] + [8] * 23, 0.5, 8),
+        ([1] * 7 + [11, 1, 30] + [8] * 23, 0.5, None),
         ([8] * 33, 0.5, None),
         ([1] * 7 + [8] * 26, 0.5, None),
         ([1] * 7 + [20, -18] + [1] * 24, 0.5, None),
     ],
-    ids=["a step", "too noisy to tell", "a line", "a bend", "an outlier"],
+    ids=[
+        "a step",
+        "too noisy to tell",
+        "two steps",
+        "the first is in doubt",
+        "a line",
+        "a bend",
+        "an outlier",
+    ],
 )
 def test_steps(rises, half, step):
     curve = [stats.Estimate(v, (v - half, v + half)) for v in np.cumsum([0, *rises]).tolist()]

@@ -79,7 +79,7 @@ def _subject(path: Path) -> Subject:
 
 
 def _was_unsteady(path: Path) -> bool:
-    return bool(steadiness.within_any(results.read([path])))
+    return bool(steadiness.within(*results.read([path])))
 
 
 def fidelity(scratch: Path) -> Iterator[Result]:

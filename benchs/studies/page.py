@@ -57,7 +57,7 @@ class Kernel:
 
     @property
     def warnings(self) -> list[str]:
-        return steadiness.within_any(self.subject.runs)
+        return steadiness.within(*self.subject.runs)
 
 
 def text(name: str, measured: Measured, mark: str) -> str:

@@ -69,6 +69,7 @@ static void report_path(const struct object *o, size_t p, size_t first,
 	figure.id = (struct case_id){ .variant = object__path_name(o, p, variant),
 				      .metric = "total" };
 	figure.headline = true;
+	figure.mark = times->runs.mark;
 	for (i = 0; i < path->nr_stages; i++) {
 		struct figure stage = figure;
 

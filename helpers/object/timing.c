@@ -294,7 +294,7 @@ int objects__time(struct object *objects, size_t n, double budget, struct object
 		return object__fail_as_unsteady(objects);
 	if (err)
 		return err;
-	steadiness__report(&times->runs);
+	steadiness__check(&times->runs);
 
 	sampler = (struct sampler){
 		.plan = prog_run__plan_batches(budget * BARE_HOPS_SHARE, false),

@@ -74,7 +74,7 @@ def jit_command(options: JitOptions) -> int:
 
 def replay_command(options: ReplayOptions) -> int:
     subjects = _with_sketches(*options.results)
-    replays = replay.measure(subjects, options.budget or replay.default_budget(subjects))
+    replays = replay.measure(subjects, options.budget)
     timed = [each for each in replays if each.samples]
     if options.csv:
         show.as_csv(each.as_run() for each in timed)

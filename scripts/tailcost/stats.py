@@ -14,6 +14,11 @@ ALPHA = 0.05
 LEAST_STEP = 3  # ns
 STEP_MARGIN = 3  # points on each side, to show the slopes
 
+SMALL_PART = 0.1  # of a run: a difference below this is held against the whole run
+# A run shorter than this many ns is judged as if it took that long. The default threshold of it is
+# about a cycle, so that one cycle is no regression.
+SHORTEST_RUN = 6
+
 Values = Sequence[float]
 Interval = tuple[float, float]
 
@@ -64,27 +69,38 @@ def of_runs(medians: Values, resolution: float = 0) -> Estimate:
     return Estimate(mean, _at_least((mean - half, mean + half), mean, resolution))
 
 
+def scale_of_difference(value: float, divisor: int, whole: float | None) -> float:
+    """Return what a threshold is a share of, for a figure that is (a run - another) / divisor.
+
+    That is usually the figure itself. One that is a small part of the whole run is no more precise
+    than that run, and is held against it. Give no whole run for a point on a curve.
+    """
+    if whole is not None and abs(value) < SMALL_PART * whole / divisor:
+        return whole / divisor
+    return max(abs(value), SHORTEST_RUN / divisor)
+
+
 def find_step(curve: Sequence[Estimate]) -> int | None:
-    """Find the length at which a chain's cost steps up, as stats__find_step() does in C."""
+    """Find the first length at which a chain's cost steps up, as stats__find_step() does in C.
+
+    Return None if the intervals leave in doubt which is the first: a rerun might name another.
+    """
 
     def slope(start: int, end: int) -> float:
         return (curve[end].value - curve[start].value) / (end - start)
 
-    def is_step(at: int) -> bool:
-        below, above = curve[at - 1].interval, curve[at].interval
-        rise, before = slope(at - 1, at), slope(0, at - 1)
-        return bool(
-            below
-            and above
-            and above[0] - below[1] >= 2 * before
-            and rise > LEAST_STEP
-            and rise >= max(3 * before, 1.25 * slope(at, len(curve) - 1))
-            # One point that stands out is no step.
-            and min(slope(at - 2, at - 1), slope(at, at + 1)) >= -rise / 4
-        )
+    def is_step(at: int, rise: float) -> bool:
+        least = max(3 * slope(0, at - 1), 1.25 * slope(at, len(curve) - 1))
+        return rise > LEAST_STEP and rise >= least
 
-    steps = filter(is_step, range(STEP_MARGIN, len(curve) - STEP_MARGIN))
-    return max(steps, key=lambda at: slope(at - 1, at), default=None)
+    for at in range(STEP_MARGIN, len(curve) - STEP_MARGIN):
+        below, above = curve[at - 1].interval, curve[at].interval
+        if not below or not above:
+            return None
+        stands_out = min(slope(at - 2, at - 1), slope(at, at + 1)) < -slope(at - 1, at) / 4
+        if not stands_out and is_step(at, above[1] - below[0]):
+            return at if is_step(at, above[0] - below[1]) else None
+    return None
 
 
 def paired(a: Values, b: Values) -> Difference:

@@ -184,7 +184,7 @@ def remarks(subject: Subject) -> list[str]:
     found = [note.text for run in runs for note in run.all(Note) if note.test == "replay"]
     if settings := unusual_settings(subject.facts):
         found.append(f"measured with {', '.join(settings)}.")
-    found += steadiness.within_any(runs)
+    found += steadiness.within(*runs)
     found += steadiness.between(runs)
     if any(figure.span for figure in subject.figures if figure.headline):
         found.append("where its runs are unsteady, the least and the most of them are shown.")

@@ -24,10 +24,9 @@ def _replay(sides: Sequence[Side], request: Request) -> None:
     if not subjects[0].is_x86:
         request.say("nothing is timed, since replay runs only x86-64 code")
         return
-    budget = replay.default_budget(subjects)
-    request.say(f"timing the JIT's output on this CPU for {budget:.0f} s")
+    request.say("timing the JIT's output on this CPU")
     try:
-        for side, timed in zip(emulated, replay.measure(subjects, budget), strict=True):
+        for side, timed in zip(emulated, replay.measure(subjects), strict=True):
             side.replay = timed
     except TailcostError as error:
         request.say(str(error))
@@ -40,7 +39,7 @@ def _comparison(a: Side, b: Side, request: Request) -> Comparison | None:
         return None
     replays = [a.replay, b.replay] if a.replay and b.replay else []
     try:
-        rules = Rules(request.threshold, no_replay=request.no_replay)
+        rules = Rules(request.threshold, trust_same_code=True, no_replay=request.no_replay)
         return compare(a.subject, b.subject, replays, rules)
     except TailcostError as error:
         request.say(str(error))

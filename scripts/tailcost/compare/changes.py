@@ -24,11 +24,6 @@ MIN_RUNS = 3
 HIGHER_IS_BETTER = {"Gbit/s", "Mpps"}
 PERF_COUNTS = {"instructions", "misses"}  # the units of tailcall_counters that are not times
 
-SMALL_PART = 0.1  # of a run: a difference below this is judged against the whole run
-# A run shorter than this many ns is judged as if it took that long. The default threshold of it is
-# about a cycle, so that one cycle is no regression.
-SHORTEST = 6
-
 # Only a time or a rate is "faster" or "slower". A count is "more" or "fewer".
 Verdict = Literal["same", "faster", "slower", "unsure", "more", "fewer"]
 
@@ -153,24 +148,19 @@ def native_times_decide(a: Subject, b: Subject, rules: Rules) -> bool:
 
 
 def _scale(case: Case, value: float, runs: Sequence[Run], source: str, side: Subject) -> float:
-    """Return what the threshold is a percentage of for a difference of two runs, or else 0.
-
-    That is usually the difference itself. One that is a small part of its run is no more precise
-    than the run, and is judged against the run.
-    """
+    """Return what the threshold is a percentage of for a difference of two runs, or else 0."""
     for graph in side.graphs.values():
         for delta in (delta for delta in graph.deltas if graph.case_of(delta) == case):
             whole = graph.case_of(graph.entries[delta.a])
             name = whole.name
-            shares = [
-                statistics.median(samples.values) / delta.divisor
+            wholes = (
+                statistics.median(samples.values)
                 for run in runs
                 for samples in run.all(Samples)
                 if (samples.case, samples.source) == (name, source) and samples.fields == whole
-            ]
-            if shares and whole.length is None and abs(value) < SMALL_PART * shares[0]:
-                return shares[0]
-            return max(abs(value), SHORTEST / delta.divisor)
+            )
+            time = next(wholes, None) if whole.length is None else None
+            return stats.scale_of_difference(value, delta.divisor, time)
     return 0
 
 

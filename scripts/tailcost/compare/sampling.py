@@ -9,7 +9,8 @@ from tailcost import replay
 from tailcost.compare import changes
 from tailcost.compare.changes import Change, Comparison, Rules
 from tailcost.errors import TailcostError
-from tailcost.replay import Replay, Timed
+from tailcost.replay import Replay
+from tailcost.replay.timed import Timed
 from tailcost.results.subject import Subject
 
 Pair = tuple[Replay, Replay]

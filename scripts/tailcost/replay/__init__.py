@@ -1,8 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Times captured JIT output on this CPU."""
 
-import dataclasses
 import platform
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -15,13 +15,12 @@ from tailcost.errors import TailcostError
 from tailcost.replay import caveats, plan, rivals, runner
 from tailcost.replay.allocator import allocator_of
 from tailcost.replay.fit import Fit
-from tailcost.replay.pieces import Plan
-from tailcost.replay.runner import Times
+from tailcost.replay.timed import Timed
 from tailcost.replay.vet import BrokenError, CannotReplayError
 from tailcost.results import Run, steadiness
 from tailcost.results.cpu import Cpu, arch_name
 from tailcost.results.fields import Record
-from tailcost.results.graph import Delta, Entry, Graph
+from tailcost.results.graph import Graph
 from tailcost.results.mitigations import Defences
 from tailcost.results.records import End, Note, Reference, ReplayFacts, Samples
 from tailcost.results.subject import Subject
@@ -30,69 +29,10 @@ SUMMARIES = {"per_call": 33, "per_call_4": 4}
 ALL_LENGTHS = tuple(range(34))
 SUMMARY_LENGTHS = (0, *SUMMARIES.values())
 COMPARISON_BUDGET = 4  # seconds
+LEAST_BUDGET, BUDGET_PER_GRAPH = 1.2, 0.08  # seconds, by default
+FEW_SLOW_LOADS = 0.2  # a share of them that an interrupt or a shared core may explain
 MAX_SUBJECTS = 100
 MAX_GRAPHS = 2000
-STRETCHES = 10  # into which the reference loop's times are gathered
-
-
-@dataclass(eq=False)
-class Timed:
-    """A graph that may run, and its figures so far: one value for each process."""
-
-    graph: Graph
-    plan: Plan
-    values: dict[Entry | Delta, list[float]] = field(default_factory=lambda: defaultdict(list))
-    references: list[float] = field(default_factory=list)  # the reference loop's time in each
-
-    def add(self, entries: Sequence[int], times: Times, reference: float) -> None:
-        self.references.append(reference)
-        by_entry = dict(zip(entries, times, strict=True))
-        loads: dict[Entry | Delta, Times] = {
-            delta: (by_entry[delta.a] - by_entry[delta.b]) / delta.divisor
-            for delta in self.graph.deltas
-        }
-        loads |= {self.graph.entries[number]: by_entry[number] for number in entries}
-        medians = np.median(list(loads.values()), axis=1).round(4)
-        for what, median in zip(loads, medians.tolist(), strict=True):
-            self.values[what].append(median)
-
-    def entries(self, lengths: Collection[int]) -> list[int]:
-        """Those of these lengths, those that are no point on a curve, and what the deltas need."""
-        needed = {number for delta in self.graph.deltas for number in (delta.a, delta.b)}
-        return [
-            number
-            for number, entry in enumerate(self.graph.entries)
-            if number in needed or entry.length is None or entry.length in lengths
-        ]
-
-    def samples(self, least: runner.Least, fit: Fit) -> list[Samples]:
-        """A later process that had its own core takes the place of one that had not."""
-        graph, kept = self.graph, runner.worth_keeping(self.references, least)
-        return [
-            Samples(
-                test=graph.test,
-                case=graph.case_of(what).name,
-                variant=what.variant,
-                key=what.key,
-                length=what.length,
-                metric=what.metric,
-                prog_type=graph.prog_type,
-                jump=None if isinstance(what, Entry) and what.makes_no_call else graph.jump,
-                source="replay",
-                unit="ns",
-                resolution=0,
-                dropped=0,
-                headline=what.headline,
-                values=[values[process] for process in kept],
-                caveat=caveats.on_code(
-                    graph,
-                    fit,
-                    makes_calls=not (isinstance(what, Entry) and what.makes_no_call),
-                    is_whole_run=isinstance(what, Entry),
-                ),
-            )
-            for what, values in self.values.items()
-        ]
 
 
 @dataclass(eq=False)
@@ -107,38 +47,23 @@ class Replay:
     broken: bool = False
     graphs: dict[str, Timed] = field(default_factory=dict)  # by name; none that was refused
     refused: dict[str, str] = field(default_factory=dict)  # the reason, by the graph's name
-    reference: list[float] = field(default_factory=list)  # the loop's time in each process
     least: runner.Least = runner.UNKNOWN
 
     @property
     def remarks(self) -> list[str]:
-        return self.notes + steadiness.within(self.as_run())
+        return self.notes + steadiness.explain(self.samples)
 
     def lacking_own_core(self) -> list[str]:
         """The names of the graphs whose figures still hold processes that shared their core."""
-        return [
-            name
-            for name, timed in self.graphs.items()
-            if runner.nr_alone(timed.references, self.least) < runner.MIN_PROCESSES
-        ]
+        return [name for name, timed in self.graphs.items() if timed.lacks_own_core(self.least)]
 
     def records(self) -> list[Record]:
         notes = [Note("replay", text) for text in (*self.refusals, *self.notes)]
         return [self.facts, *self.samples, *self._reference(), *notes, End()]
 
     def _reference(self) -> list[Reference]:
-        if not self.reference or min(self.reference) <= 0:
-            return []
-        slowest = max(
-            timed.references[process]
-            for timed in self.graphs.values()
-            for process in runner.worth_keeping(timed.references, self.least)
-        )
-        used = [time for time in self.reference if time <= slowest]
-        stretches = np.array_split(used, max(min(STRETCHES, len(used) // 4), 1))
-        return [
-            Reference("replay", [float(np.median(each)) for each in stretches], self.least.jumps)
-        ]
+        usual = [t.usual_reference(self.least) for t in self.graphs.values() if t.references]
+        return [Reference("replay", usual, self.least.jumps)] if usual and min(usual) > 0 else []
 
     def as_run(self) -> Run:
         first = self.subject.runs[0]
@@ -212,54 +137,92 @@ def prepare(
     return [_prepare(subject, facts, chosen) for subject in subjects]
 
 
+def _with_same_code(graphs: Sequence[Timed], lengths: Collection[int]) -> list[list[Timed]]:
+    """Sort graphs into groups whose plans are equal, so that one time is true of them all."""
+    groups: dict[bytes, list[Timed]] = defaultdict(list)
+    for timed in graphs:
+        groups[b"".join(map(bytes, timed.plans(timed.entries(lengths))))].append(timed)
+    return list(groups.values())
+
+
+def _conclude(replay: Replay, disturbances: Sequence[str]) -> None:
+    """Make a replay's samples and notes anew, from all of its processes so far."""
+    cpu = replay.facts.processor
+    fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
+    replay.samples = [
+        structs.replace(each, caveat=each.caveat or caveats.on_figure(each, replay.subject, cpu))
+        for timed in replay.graphs.values()
+        for each in timed.samples(replay.least, fit)
+    ]
+    slow = [
+        f"{timed.graph.title}: {timed.nr_slow} of {timed.nr_loads} loads landed where their code "
+        "is slow, and are left out."
+        for timed in replay.graphs.values()
+        if timed.nr_slow > FEW_SLOW_LOADS * timed.nr_loads
+    ]
+    replay.note([*disturbances, *slow, *caveats.explain(replay.samples, fit)])
+
+
 def sample(
     replays: Sequence[Replay],
     budget: float,
     lengths: Collection[int] = ALL_LENGTHS,
     only: Collection[Timed] | None = None,
+    *,
+    same_code_once: bool = False,
 ) -> None:
     """Add samples for about budget seconds, in which all the graphs take turns."""
     graphs = [timed for each in replays for timed in each.graphs.values()]
     graphs = [timed for timed in graphs if only is None or timed in only]
     if not graphs:
         return
-    entries = [timed.entries(lengths) or [0] for timed in graphs]
-    plans = [
-        dataclasses.replace(timed.plan, entries=[timed.plan.entries[n] for n in numbers])
-        for timed, numbers in zip(graphs, entries, strict=True)
-    ]
+    groups = _with_same_code(graphs, lengths) if same_code_once else [[each] for each in graphs]
+    entries = [group[0].entries(lengths) for group in groups]
+    copies = [group[0].plans(own) for group, own in zip(groups, entries, strict=True)]
     watch = rivals.Watch()
     try:
-        processes = runner.sample(plans, budget, max(each.least for each in replays))
+        least = max(each.least for each in replays)
+        processes = runner.sample([plan for own in copies for plan in own], budget, least)
     except BrokenError as error:
         raise TailcostError(f"the replayed code went wrong: {error}.") from error
     disturbances = watch.remarks(sum(process.preempted for process in processes))
-    for process in processes:
-        for timed, numbers, times in zip(graphs, entries, process.by_plan, strict=True):
-            timed.add(numbers, times, process.reference)
 
+    for process in processes:
+        by_plan = iter(process.by_plan)
+        for group, numbers, own in zip(groups, entries, copies, strict=True):
+            times = np.hstack([next(by_plan) for _ in own])
+            for timed in group:
+                timed.add(numbers, times, process.reference)
     for replay in (each for each in replays if each.graphs):
-        replay.reference += [process.reference for process in processes]
         replay.least = min(process.least for process in processes)
-        cpu = replay.facts.processor
-        fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
-        replay.samples = [
-            structs.replace(
-                each, caveat=each.caveat or caveats.on_figure(each, replay.subject, cpu)
-            )
-            for timed in replay.graphs.values()
-            for each in timed.samples(replay.least, fit)
-        ]
-        replay.note(disturbances + caveats.explain(replay.samples, fit))
+        _conclude(replay, disturbances)
+
+
+def _imprecise(replays: Sequence[Replay]) -> set[Timed]:
+    """Return the graphs that need more samples, with their namesakes: two kernels are compared
+    process by process."""
+    names = {
+        name
+        for each in replays
+        for name, timed in each.graphs.items()
+        if not timed.is_precise(each.least)
+    }
+    return {timed for each in replays for name, timed in each.graphs.items() if name in names}
 
 
 def measure(
-    subjects: Sequence[Subject], budget: float, lengths: Sequence[int] = ALL_LENGTHS
+    subjects: Sequence[Subject], budget: float | None = None, lengths: Sequence[int] = ALL_LENGTHS
 ) -> list[Replay]:
+    """Time every graph for half of the budget, and give the rest to those that are not precise.
+
+    Code that several kernels have in common is timed once. The default budget follows the amount
+    of different code.
+    """
     replays = prepare(subjects)
-    sample(replays, budget, lengths)
+    graphs = [timed for each in replays for timed in each.graphs.values()]
+    budget = budget or LEAST_BUDGET + BUDGET_PER_GRAPH * len(_with_same_code(graphs, lengths))
+    deadline = time.monotonic() + budget
+    sample(replays, budget / 2, lengths, same_code_once=True)
+    while (left := deadline - time.monotonic()) > budget / 8 and (rest := _imprecise(replays)):
+        sample(replays, min(left, budget / 4), lengths, only=rest, same_code_once=True)
     return replays
-
-
-def default_budget(subjects: Sequence[Subject]) -> float:
-    return 1.5 + 1.5 * len(subjects)

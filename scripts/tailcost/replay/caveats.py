@@ -14,6 +14,7 @@ from tailcost.results.subject import Subject
 
 BLIND = "blind to IBRS"
 OTHER_JUMP, OTHER_RETURN = "not this CPU's jump", "not this CPU's return"
+NATIVE = "native: "
 FAR_OFF = 1.25  # times, or parts of, the kernel's own figure
 LEAST_GAP = 1  # ns
 
@@ -50,7 +51,7 @@ def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
         return ""
     native = statistics.fmean(own)
     less, more = sorted((native, statistics.median(samples.values)))
-    return f"native: {native:.2f}" if more > max(less * FAR_OFF, less + LEAST_GAP) else ""
+    return f"{NATIVE}{native:.2f}" if more > max(less * FAR_OFF, less + LEAST_GAP) else ""
 
 
 def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
@@ -70,7 +71,7 @@ def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
             f"this kernel does not know that this CPU calls for {here.returns}, and would not use "
             "it on the real one either. So its functions return more cheaply than a newer kernel's."
         )
-    if off := [each.case for each in figures if each.headline and each.caveat not in {"", *notes}]:
+    if off := [each.case for each in figures if each.headline and each.caveat.startswith(NATIVE)]:
         remarks.append(
             f"replay differs widely from the kernel's own times on this CPU: {', '.join(off)}. "
             "Trust those."

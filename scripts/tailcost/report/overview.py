@@ -34,7 +34,7 @@ def doubts(subjects: Sequence[Subject]) -> str:
     names = [
         subject.name
         for subject in subjects
-        if steadiness.between(subject.runs) or steadiness.within_any(subject.runs)
+        if steadiness.between(subject.runs) or steadiness.within(*subject.runs)
     ]
     return f"The machine's speed changed while it timed {ranking.listed(names)}." if names else ""
 

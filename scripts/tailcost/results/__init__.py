@@ -152,6 +152,8 @@ def read_file(path: Path, contents: bytes | None = None) -> list[Run]:
     if unfinished:
         warn(f"{path} was cut off. Only its whole records are used.")
     for run in runs:
+        if run.facts.format < FORMAT:
+            run.records = migration.mark_slow_figures(run.records)
         if run.failures:
             warn(f"{path}: {', '.join(run.failures)} failed in this run.")
     return runs

@@ -80,7 +80,8 @@ def _figure(series: list[Samples], cpu: str) -> Figure:
     is_cost = case.key or min(min(samples.values) for samples in series) >= 0
     if interval and is_cost and estimate.value >= 0:
         interval = max(interval[0], 0), interval[1]
-    caveat = ", ".join(filter(None, (first.caveat, "unsteady" if span else "")))
+    marks = (*(samples.caveat for samples in series), "unsteady" if span else "")
+    caveat = ", ".join(filter(None, dict.fromkeys(marks)))
     row, jump = Row.of(first), first.jump or ""
     return Figure(row, jump, cpu, first.headline, estimate.value, interval, n, caveat, span, case)
 

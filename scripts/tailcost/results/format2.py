@@ -183,4 +183,12 @@ def migrate_graph(graph: Graph, arch: str = "x86_64") -> Graph:
             sites += [replace(site, program=program_index, function=index) for site in found]
         programs.append(replace(program, functions=functions))
     returns = _returns(graph) if is_x86 else "unknown"
-    return replace(graph, arch=arch, programs=programs, sites=sites, returns=returns)
+    is_long_ruleset = graph.test == "tailcall_cost_merged" and graph.variant.endswith("x300")
+    return replace(
+        graph,
+        arch=arch,
+        programs=programs,
+        sites=sites,
+        returns=returns,
+        fast_loads_only=is_long_ruleset,
+    )

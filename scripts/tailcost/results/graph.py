@@ -167,6 +167,7 @@ class Graph(Record, tag="graph", kw_only=True):
     # Of a user's packet and maps' contents: "withheld", "kept" or "for replay". Empty without any.
     user_data: str = ""
     fresh_packet: bool = False  # runs change the packet or the context, so each gets them anew
+    fast_loads_only: bool = False  # some placements make it far slower, and those are left out
     context: Annotated[list[ContextField], Meta(max_length=64)] | None = None  # None: all are 0
     entries: Annotated[list[Entry], Meta(max_length=MAX_CASES)] = []
     deltas: Annotated[list[Delta], Meta(max_length=MAX_CASES)] = []

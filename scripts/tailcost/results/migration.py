@@ -5,11 +5,14 @@ A new field whose default is right for older files needs nothing here. The facts
 machine code are added by format2.py, and only when a command asks for graphs.
 """
 
+import statistics
+from collections.abc import Sequence
+
 from msgspec import structs
 
-from tailcost.results import format1
+from tailcost.results import format1, steadiness
 from tailcost.results.fields import Record
-from tailcost.results.records import Histogram, Samples
+from tailcost.results.records import Histogram, Reference, Samples
 
 
 def migrate(record: Record) -> Record:
@@ -20,3 +23,28 @@ def migrate(record: Record) -> Record:
         case = format1.parse_case(record.test, record.prog_type, record.case)
         return structs.replace(record, **structs.asdict(case))
     return record
+
+
+def mark_slow_figures(records: Sequence[Record]) -> list[Record]:
+    """Add the caveat that a run of format 1 or 2 lacks, as helpers/steadiness.c would have.
+
+    A native reference comes before its samples, and a replay's after all of them.
+    """
+    loops = [each for each in records if isinstance(each, Reference)]
+    current: dict[str, Reference] = {each.source: each for each in loops if each.source == "replay"}
+
+    def is_slow(loop: Reference) -> bool:
+        usual = statistics.median(loop.values)
+        best = min(statistics.median(each.values) for each in loops if each.source == loop.source)
+        return steadiness.is_shared(usual, loop.least) or usual > best * steadiness.UNSTEADY
+
+    slow = {id(loop) for loop in loops if is_slow(loop)}
+    marked: list[Record] = []
+    for record in records:
+        if isinstance(record, Reference):
+            current[record.source] = record
+        if isinstance(record, Samples) and id(current.get(record.source)) in slow:
+            marked.append(structs.replace(record, caveat=record.caveat or steadiness.SLOW_MACHINE))
+        else:
+            marked.append(record)
+    return marked

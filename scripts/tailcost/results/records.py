@@ -97,7 +97,7 @@ class Histogram(Case, Record, tag="histogram", frozen=True, kw_only=True, omit_d
 
 
 class Reference(Record, tag="reference"):
-    """The ns that a fixed loop took, in each stretch of the time in which samples were taken."""
+    """The ns that a fixed loop took beside some samples, as one or more medians."""
 
     source: Source
     values: Annotated[list[Annotated[float, Meta(gt=0, le=1e18)]], Meta(min_length=1)]

@@ -1,52 +1,48 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What the reference loop says of the machine's speed."""
+"""What the reference loop says of the machine's speed, and the marks that follow from it."""
 
 import statistics
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
-from tailcost.results import Run
-from tailcost.results.fields import Source
-from tailcost.results.records import Reference
+from tailcost.results.records import Reference, Samples
+
+if TYPE_CHECKING:
+    from tailcost.results import Run
 
 UNSTEADY = 1.15  # as in helpers/steadiness.c
-SHARED = 1.3  # as REFERENCE_SHARED in helpers/reference.h
+SHARED = 1.4  # as REFERENCE_SHARED in helpers/reference.h
+
+# The caveats of helpers/steadiness.h.
+SLOW_MACHINE = "slow machine"
+EXPLANATIONS = {
+    SLOW_MACHINE: "a fixed loop was slow beside most samples of the rows with this mark, as it is "
+    "when a core is shared. They may be too high. Measure them again.",
+    "slow loads": "most loads of the rows with this mark landed where their code is slow. "
+    "Raise --budget.",
+}
 
 
-def times(run: Run, source: Source) -> list[float]:
-    return [time for each in run.all(Reference) if each.source == source for time in each.values]
+def is_shared(time: float, least: float) -> bool:
+    """Whether the loop took so long that another thread must have had part of the core."""
+    return 0 < least * SHARED < time
 
 
-def _spread(values: list[float]) -> str:
-    """Empty if they are close enough."""
-    if not values or max(values) <= min(values) * UNSTEADY:
-        return ""
-    return f"{max(values) / min(values) - 1:.0%}"
+def explain(samples: Iterable[Samples]) -> list[str]:
+    """Return a remark for each of these marks that some of the samples have."""
+    found = {each.caveat.partition(";")[0] for each in samples}
+    return [f"{mark}: {text}" for mark, text in EXPLANATIONS.items() if mark in found]
 
 
-def _with_least(run: Run, source: Source) -> list[float]:
-    """A machine that was slow throughout looks steady, but for its best moments."""
-    own = times(run, source)
-    leasts = (each.least for each in run.all(Reference) if each.source == source)
-    return own + [least for least in leasts if 0 < least * SHARED < max(own)]
+def within(*runs: "Run") -> list[str]:
+    return explain(samples for run in runs for samples in run.all(Samples))
 
 
-def within(run: Run) -> list[str]:
-    sources: tuple[Source, ...] = ("native", "replay")
-    return [
-        f"the machine was unsteady: a fixed loop's time changed by {spread} beside the {source} "
-        "figures, which may be off by as much."
-        for source in sources
-        if (spread := _spread(_with_least(run, source)))
-    ]
-
-
-def within_any(runs: Iterable[Run]) -> list[str]:
-    """One remark stands for them all."""
-    return [text for run in runs for text in within(run)][:1]
-
-
-def between(runs: Iterable[Run]) -> list[str]:
-    speeds = [statistics.median(own) for run in runs if (own := times(run, "native"))]
-    if spread := _spread(speeds):
-        return [f"the runs saw the machine at different speeds: a fixed loop differs by {spread}."]
-    return []
+def between(runs: Iterable["Run"]) -> list[str]:
+    """Return a remark if the runs' native figures saw the machine at different speeds."""
+    loops = ([each for each in run.all(Reference) if each.source == "native"] for run in runs)
+    speeds = [statistics.median(t for each in own for t in each.values) for own in loops if own]
+    if not speeds or max(speeds) <= min(speeds) * UNSTEADY:
+        return []
+    spread = max(speeds) / min(speeds) - 1
+    return [f"the runs saw the machine at different speeds: a fixed loop differs by {spread:.0%}."]
