@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 """Writes small results files with chosen figures, and reads a report as its reader does."""
 
+from xml.etree import ElementTree
+
 from support import rows, sample
 
 AWKWARD = '</script><img src=x onerror="document.title=1"><b>%{x} &amp; $a$'
@@ -61,6 +63,28 @@ def traces(plot):
 
 def texts(element, selector):
     return [text.strip() for text in element.locator(selector).all_text_contents()]
+
+
+def on_a_phone(page):
+    page.set_viewport_size({"width": 390, "height": 800})
+    return page
+
+
+def boxes(locator):
+    return locator.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+
+
+def expect_at_the_top(page, selector):
+    page.wait_for_function(
+        "selector => Math.abs(document.querySelector(selector).getBoundingClientRect().top) < 60",
+        arg=selector,
+        timeout=5000,
+    )
+
+
+def saved_text(element):
+    """All the text of the SVG that a figure's button saves."""
+    return " ".join(ElementTree.fromstring(saved(element, "SVG")).itertext())
 
 
 def saved(element, kind):

@@ -39,7 +39,7 @@ def added(path, key, length):
 
 def test_the_curves_show_the_samples(report, matrix):
     page = report(matrix.results)
-    assert sections(page) == [
+    assert [name for name in sections(page) if name != "notes"] == [
         "cost",
         "length",
         "kernels",
@@ -115,7 +115,15 @@ def test_the_experiments(report, experiments, tmp_path):
     polls = histogram | {"test": "tailcall_traffic", "case": "20x1/chain/veth_poll"}
     other = write_records(tmp_path / "r.jsonl", [facts | {"label": "other"}, polls, *rest])
     page = report(experiments, other)
-    assert sections(page) == ["dispatch", "traffic", "polls", "spread", "figures", "machines"]
+    assert sections(page) == [
+        "dispatch",
+        "traffic",
+        "polls",
+        "spread",
+        "figures",
+        "notes",
+        "machines",
+    ]
     assert drawn(page.locator("#traffic .plot")).locator(".xtitle").text_content() == "Gbit/s"
     (bars,) = traces(page.locator("#polls .plot")).values()
     assert sum(bars["y"]) == sum(histogram["counts"])
@@ -154,7 +162,9 @@ def test_names_stay_text(report, tmp_path):
 
 def test_a_failed_run_says_so_first(report, tmp_path):
     failure = {"type": "outcome", "test": "tailcall_limit", "subtest": None, "status": "FAIL"}
-    page = report(write_records(tmp_path / "r.jsonl", [sample()[0], failure, {"type": "end"}]))
+    why = {"type": "failure", "test": "tailcall_limit", "subtest": "x", "text": "34 calls\nnot 33"}
+    page = report(write_records(tmp_path / "r.jsonl", [sample()[0], why, failure, {"type": "end"}]))
+    assert page.inner_text("header pre").splitlines() == ["34 calls", "not 33"]
     assert "tailcall_limit failed on 6.12" in page.inner_text("h1 + p")
     assert sections(page) == ["machines"]
 

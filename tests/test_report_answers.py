@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from pages import cost, drawn, figure, host_run, texts
+from pages import boxes, cost, drawn, figure, host_run, saved_rows, saved_text, texts
 from support import SAMPLE, tailcost, write_records
 from tailcost import results, summary
 from tailcost.results import subject
@@ -77,6 +77,23 @@ def test_cpus_sources_and_modes_are_never_ranked_together(report, tmp_path):
         assert re.findall(r"(\w+) on AMD EPYC, family (\d+), model 2", text) == origins
 
 
+def test_short_chains_are_ranked_too_and_kernels_go_by_short_names(report, tmp_path):
+    def run(release, short, long):
+        case = {"key": "dynamic", "metric": "per_call_4", "jump": "retpoline"}
+        return host_run(release, figure("tailcall_cost", short, 0.25, **case), cost(long, 0.25))
+
+    runs = [*run("6.1.0-50-amd64", 8, 9), *run("6.12.9-amd64", 2, 11)]
+    page = report(write_records(tmp_path / "r", runs))
+    assert [
+        text.partition("retpolines: ")[2] or text for text in texts(page, ".length, .findings")
+    ] == [
+        "In a chain of 4:",
+        "the least is 2.00 ±0.25 ns on 6.12; the most is 8.00 ±0.25 ns on 6.1.",
+        "In a chain of 33:",
+        "the least is 9.00 ±0.25 ns on 6.1; the most is 11.00 ±0.25 ns on 6.12.",
+    ]
+
+
 def test_merge_chain_or_call(report, tmp_path):
     added = {"tail_dynamic": 200, "bpf2bpf": 20, "freplace": 20.5, "merged": 2, "model_hashed": 1}
     ways = [
@@ -96,12 +113,113 @@ def test_merge_chain_or_call(report, tmp_path):
     answer = page.inner_text("#dispatch .answer")
     assert answer.startswith("The cheapest way is merging into one program. Joining 10 programs")
     assert "200.00 ±0.50 ns by tail calls with a dynamic key" in answer
-    assert answer.endswith("It is a tie between function calls and freplace.")
+    assert "It is a tie between function calls and freplace." in answer
     assert answer in page.inner_text("header")
     plot = drawn(page.locator("#dispatch .plot"))
     assert texts(plot, ".ytick")[:2] == ["tail calls with a dynamic key", "function calls"]
     assert plot.locator(".xerror").count() == len(added)
-    assert texts(page, "#merged .answer") == ["Merging is faster on k.", "It is a tie on k."]
+    assert texts(page, "#merged .answer") == [
+        "Merging is faster on k (chain less merged, ns a call: 7.00 [5.00, 9.00]).",
+        "It is a tie on k (chain less merged, ns a call: 1.00 [-1.00, 3.00]).",
+    ]
+    plot = drawn(page.locator("#merged .plot").first)
+    assert texts(plot, ".textpoint") == ["99.00", "9.00", "7.00"]
+    assert texts(page.locator("#merged .legend").first, "label")[2] == "chain less merged, per call"
+
+
+def test_more_throughput_is_faster(report, tmp_path):
+    forms = (("/chain", "throughput", 3), ("/merged", "throughput", 2))
+    figures = [
+        figure("tailcall_traffic", value, variant=f"20x1{form}", metric=metric, unit="Gbit/s")
+        for form, metric, value in (*forms, ("", "difference/throughput", 1))
+    ]
+    page = report(write_records(tmp_path / "r", host_run("k", *figures)))
+    assert page.inner_text("#traffic .answer").startswith("The chain is faster on k")
+
+
+def test_what_was_skipped_says_so_where_it_would_stand(report, tmp_path):
+    def skip(test, reason):
+        return {"type": "skip", "test": test, "reason": reason}
+
+    run = host_run(
+        "k",
+        figure("tailcall_dispatch", 2, variant="10/merged", metric="added"),
+        figure("tailcall_traffic", 310, variant="20x1/chain", metric="clock"),
+        skip("tailcall_dispatch/freplace", "the kernel refuses it"),
+        skip("tailcall_traffic/20x1/veth_poll", "no kprobes"),
+        skip("tailcall_counters/cycles", "no PMU"),
+    )
+    page = report(write_records(tmp_path / "r", run))
+    answer = page.inner_text("#dispatch .answer")
+    assert "Not measured: freplace, since the kernel refuses it." in answer
+    assert "Not measured: function calls." in answer
+    assert "freplace (not measured)" in saved_text(page.locator("#dispatch figure"))
+    assert "20x1/veth_poll was skipped on k: no kprobes." in page.inner_text("#traffic")
+    assert texts(page, "#notes td:nth-child(2)") == [
+        "the kernel refuses it",
+        "no kprobes",
+        "no PMU",
+    ]
+
+
+def stages(name, *values, **fields):
+    metrics = [f"stage{n:02}/p{n}" for n in range(1, len(values) + 1)] + ["total"]
+    return [
+        figure("tailcall_object", value, 0.25, variant=name, metric=metric, **fields)
+        for metric, value in zip(metrics, (*values, sum(values)), strict=True)
+    ]
+
+
+def test_the_slowest_stage_and_the_verdict_on_merging(report, tmp_path):
+    verdict = "one against chain, with the same results: -4.00 ns, -40.0%: faster."
+    notes = [
+        {"type": "note", "test": "tailcall_object", "text": text}
+        for text in ("chain: p1 > p2 > p3: XDP_TX", "one: p1: XDP_TX", verdict)
+    ]
+    figures = *stages("chain", 1, 6, 3), *stages("one", 6), *stages("chain/path2", 4, 4.25, 1)
+    marked = stages("chain/path3", 1, 5, caveat="empty maps")
+    page = report(write_records(tmp_path / "r", host_run("k", *figures, *marked, *notes)))
+    answers = texts(page, "#objects .answer")
+    assert answers[:3] == [
+        verdict,
+        "One run of chain takes 10.00 ±0.25 ns. "
+        "The slowest stage is p2 (stage02): 6.00 ±0.25 ns, or 60% of the run.",
+        "One run of one takes 6.00 ±0.25 ns.",
+    ]
+    assert "a tie between p2 (stage02) at 4.25 ±0.25 ns and p1 (stage01)" in answers[3]
+    assert (
+        "As measured, the slowest stage is p2 (stage02): 5.00 ±0.25 ns (empty maps)" in answers[4]
+    )
+    assert all(answer in page.inner_text("header") for answer in answers[:3])
+    assert texts(page, "#objects-2 .notes li") == ["chain: p1 > p2 > p3: XDP_TX"]
+
+
+def test_a_mark_travels_with_its_figure(report, tmp_path):
+    def point(length, **fields):
+        case = {"case": f"static/len{length:02}", "length": length}
+        return figure("tailcall_cost", 10 + length, key="static", **case, **fields)
+
+    why = {"type": "note", "test": "replay", "text": "shared core: another task ran beside it."}
+    runs = [
+        *host_run("a", *map(point, range(3)), point(3, caveat="shared core"), why),
+        *host_run("b", *map(point, range(4))),
+    ]
+    page = report(write_records(tmp_path / "r", runs))
+    line = "* shared core: static/len03/added, on a. Another task ran beside it."
+    curves, bars = page.locator("#length figure"), page.locator("#kernels figure")
+    for panel in (curves, bars):
+        assert texts(panel, ".marks p") == [line]
+        assert line in saved_text(panel)
+        marked = [(row["kernel"], row["caveat"]) for row in saved_rows(panel) if row["caveat"]]
+        assert marked == [("a", "shared core")]
+    sizes = [round(box["width"]) for box in boxes(drawn(curves.locator(".plot")).locator(".point"))]
+    assert [size > 5 for size in sizes] == [False] * 3 + [True] + [False] * 4
+    assert texts(drawn(bars.locator(".plot")), ".textpoint") == ["3.00 *", "3.00"]
+    assert "another task ran beside it" in page.inner_text("#notes figure:has-text('doubt')")
+
+    bars.locator("[type=range]").fill("2")
+    assert not texts(bars, ".marks p")
+    assert "shared core" not in saved_text(bars)
 
 
 def test_counts_rank_kernels_and_ways_but_claim_nothing_about_speed(report, tmp_path):

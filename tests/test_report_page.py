@@ -3,11 +3,25 @@
 
 import re
 import struct
-from xml.etree import ElementTree
 
 import pytest
+from playwright.sync_api import expect
 
-from pages import AWKWARD, cost, drawn, figure, host_run, saved, saved_rows, texts, traces
+from pages import (
+    AWKWARD,
+    boxes,
+    cost,
+    drawn,
+    expect_at_the_top,
+    figure,
+    host_run,
+    on_a_phone,
+    saved,
+    saved_rows,
+    saved_text,
+    texts,
+    traces,
+)
 from support import DATA, records, rows, tailcost, write_records
 
 FORMULA = f"=1+1,{AWKWARD}"[:60]
@@ -72,10 +86,10 @@ def test_counters_the_clock_and_unknown_tests_are_plotted(opened):
 
     counters, clock = (opened.locator(f"#{name} .plot") for name in ("counters", "traffic"))
     assert read(counters) == [["static/per_call/cycles"], ["41.00"], ["cycles"]]
-    assert read(clock) == [["7.0"], ["310.00", "120.00"], ["ns"]]
+    assert read(clock) == [["7.0"], ["310.00", "120.00", ""], ["ns"]]
     assert list(map(read, opened.locator("#others .plot").all())) == [
         [["odd/wobble"], ["7.50"], ["furlongs"]],
-        [["even"], ["-2.50, blind to IBRS"], ["ns"]],
+        [["even"], ["-2.50 *"], ["ns"]],
     ]
 
 
@@ -99,7 +113,8 @@ def test_hops_stand_beside_the_bare_one_and_unsteady_runs_say_so(opened):
     plot = opened.locator("#hops .plot:visible")
     assert texts(drawn(plot), ".ytick") == ["bare/static", "bare/dynamic", "subprog/dynamic"]
     opened.select_option("#hops-choice", FORMULA)
-    assert set(texts(drawn(plot), ".textpoint")) - {""} == {"3.40 to 6.30, unsteady"}
+    assert set(texts(drawn(plot), ".textpoint")) - {""} == {"3.40 to 6.30 *"}
+    assert re.match(r"\* unsteady: .* runs disagree", opened.inner_text("#hops .marks:visible"))
     assert "3.40 to 6.30 ns (unsteady)" in opened.inner_text("header")
 
 
@@ -143,18 +158,59 @@ def test_the_url_holds_the_view(opened):
     assert view(opened) == first
 
 
+def test_back_and_forward_move_the_page(opened):
+    opened.click("nav a:text('Kernels, with')")
+    expect_at_the_top(opened, "#kernels")
+    opened.go_back()
+    expect_at_the_top(opened, "h1")
+    opened.go_forward()
+    expect_at_the_top(opened, "#kernels")
+
+    opened.locator("#kernels-1-length").press("ArrowLeft")
+    opened.click("nav a:text('Every figure')")
+    expect_at_the_top(opened, "#figures")
+    for _ in range(2):
+        opened.go_back()
+    expect_at_the_top(opened, "#kernels")
+    assert opened.inner_text("#kernels-1 .slider").endswith("33")
+
+
+def test_a_link_opens_the_plot_that_was_changed(opened):
+    opened.locator("#length-2-length").fill("5")
+    changed = opened.url
+    opened.select_option("#hops-choice", "6.13.0")
+    linked = opened.locator("#hops figure:visible a").evaluate("link => link.href")
+    for url, place, caption in (
+        (changed, "#length-2", "Longest chain shown: 5"),
+        (linked, "#hops figure:not([hidden])", "tailcall_hops on 6.13.0"),
+    ):
+        opened.goto("about:blank")
+        opened.goto(url)
+        expect_at_the_top(opened, place)
+        assert caption in opened.inner_text(place)
+
+
+def test_all_moves_of_a_slider_are_one_step_back(opened):
+    before = opened.evaluate("history.length")
+    for _ in range(6):
+        opened.press("#length-1-length", "ArrowLeft")
+    assert opened.inner_text("#length-1 .slider").endswith("27")
+    assert opened.evaluate("history.length") == before + 1
+    opened.go_back()
+    expect(opened.locator("#length-1 .slider")).to_contain_text("33")
+
+
 def test_a_saved_image_can_be_posted_alone(opened):
     opened.emulate_media(color_scheme="dark")
     panel = opened.locator("#kernels figure").first
     panel.locator("[type=range]").fill("4")
-    text = " ".join(ElementTree.fromstring(saved(panel, "SVG")).itertext())
+    text = saved_text(panel)
     cpu = "replay on AMD EPYC (virtual), family 26, model 2"
     for part in ("BPF tail calls", "A static key", cpu, "chain: 4", "6.13.0", "with retpolines"):
         assert part in text
     assert struct.unpack(">4s12xI", saved(panel, "PNG")[:20]) == (b"\x89PNG", 2200)
     opened.select_option("#hops-choice", FORMULA)
-    image = ElementTree.fromstring(saved(opened.locator("#hops figure:visible"), "SVG"))
-    assert FORMULA in "".join(image.itertext())
+    assert FORMULA in saved_text(opened.locator("#hops figure:visible"))
 
 
 def test_the_csv_is_what_is_on_screen(opened):
@@ -173,22 +229,34 @@ def test_the_csv_is_what_is_on_screen(opened):
     assert saved_rows(opened.locator("#others figure").last)[0]["value"] == "-2.5"
     assert len(saved_rows(opened.locator("#machines figure"))) == 4
 
+    beside_a_table = opened.locator("#traffic figure")
+    beside_a_table.get_by_label("chain", exact=True).uncheck()
+    assert [row["case"] for row in saved_rows(beside_a_table)] == ["20x1/merged/clock"]
+    assert len(rows(saved(beside_a_table, "the table").decode())) == 2
+
 
 def test_a_phone(page, folder):
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.goto((folder / "page.html").as_uri())
+    on_a_phone(page).goto((folder / "page.html").as_uri())
     panels = page.locator("figure:visible:has(.plot)").all()
     assert len(panels) > 10
     for panel in panels:
         area = drawn(panel.locator(".plot")).locator(".nsewdrag").bounding_box()
         assert area["width"] >= 240
         assert panel.locator(".legend").bounding_box()["y"] >= area["y"] + area["height"]
-        boxes = panel.locator(".ytick text, .textpoint text").evaluate_all(
-            "all => all.map(text => text.getBoundingClientRect().toJSON())"
-        )
-        assert boxes
-        assert all(box["left"] >= 0 and box["right"] <= 390 for box in boxes)
+        legend = panel.locator(".legend")
+        assert legend.evaluate("legend => legend.scrollHeight <= legend.clientHeight")
+        assert boxes(panel.locator(".ytick text"))
+    shown = page.locator(".ytick text, .textpoint text, .legend label, figure td")
+    assert all(0 <= box["left"] <= box["right"] <= 390 for box in boxes(shown))
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    number = page.locator("#traffic td", has_text="310.00")
+    assert number.is_visible()
+    assert "chain, ns" in number.evaluate("cell => getComputedStyle(cell, '::before').content")
+    long_table = page.locator("#figures figure:visible").first
+    assert long_table.locator("tr:visible").count() == 10
+    long_table.get_by_role("button", name="Show all").click()
+    assert long_table.locator("tr:visible").count() > 60
 
 
 def test_tab_reaches_every_control_and_shows_where_it_is(opened):

@@ -52,15 +52,21 @@ def _print_histogram(histogram: Histogram, run: Run) -> None:
     output.table((">from", f">to {histogram.unit}", ">count", ""), rows, "  ")
 
 
+def flaws(run: Run) -> list[str]:
+    """List what went wrong in a run without failing a test."""
+    found = [f"the jump is unknown: {graph.reason}" for graph in run.graphs if graph.reason]
+    found += steadiness.within(run)
+    if dropped := sum(samples.dropped for samples in run.all(Samples) if not samples.headline):
+        found.append(f"batches that a signal interrupted, and that were dropped: {dropped}")
+    return found
+
+
 def remarks(run: Run) -> list[str]:
     """List what a reader must know to trust a run's figures."""
     found = [f"{note.test}: {note.text}" for note in run.all(Note)]
     found += [f"{skip.test}: skipped: {skip.reason}" for skip in run.all(Skip)]
-    found += [f"the jump is unknown: {graph.reason}" for graph in run.graphs if graph.reason]
-    found += steadiness.within(run)
+    found += flaws(run)
     found += [f"{test} FAILED" for test in run.failures]
-    if dropped := sum(samples.dropped for samples in run.all(Samples) if not samples.headline):
-        found.append(f"batches that a signal interrupted, and that were dropped: {dropped}")
     return [" ".join(text.split()) for text in dict.fromkeys(found)]
 
 

@@ -44,7 +44,7 @@ class TableKey(NamedTuple):
         return ["", "", "", "QEMU", *(time for _ in SUMMARIES), ""]
 
 
-def _rows(shown: Sequence[Figure]) -> Rows:
+def rows_of(shown: Sequence[Figure]) -> Rows:
     """Make a row for each kind of hop that has a cost per call."""
     count_of = {f.fields.hop: f for f in shown if f.is_count and f.fields.metric == PER_CALL}
     time_of = {(f.fields.hop, f.fields.metric): f for f in shown if not f.is_count}
@@ -92,25 +92,26 @@ class Costs:
         """A row for each kernel and key. To save width, a name is split over its two rows."""
         table = []
         for subject, shown in self.shown.items():
-            kernel, rows = subject.facts.kernel, _rows(shown)
+            kernel, rows = subject.facts.kernel, rows_of(shown)
             parts = [kernel, " " + subject.name.removeprefix(kernel).strip()]
             parts = parts if len(rows) == len(KEYS) else [subject.name] * len(rows)
             table += [[part, *row] for part, row in zip(parts, rows, strict=True)]
         return table
 
-    def answers(self) -> list[str]:
-        """Rank the kernels by their cost in a chain of 33, in a sentence for each key and set-up.
+    def answers(self, metric: str = PER_CALL) -> list[str]:
+        """Rank the kernels by one of their costs per call, in a sentence for each key and set-up.
 
         A kernel whose retpoline mode is unknown is ranked against no other.
         """
         groups: dict[tuple[str, str, Subject | None], dict[str, Figure]] = defaultdict(dict)
+        short = names.of_kernels(list(self.shown))
         for subject, shown in self.shown.items():
             mode = ranking.mode(subject)
             setting = ", ".join([mode, *unusual_settings(subject.facts)])
             alone = subject if mode == ranking.UNSEEN else None
             for figure in shown:
-                if figure.fields.metric == PER_CALL and figure.row.source == self.place.source:
-                    groups[setting, figure.fields.hop, alone][subject.name] = figure
+                if figure.fields.metric == metric and figure.row.source == self.place.source:
+                    groups[setting, figure.fields.hop, alone][short[subject]] = figure
         return [
             f"{key.capitalize()} key, {setting}: {ranking.of_kernels(members)}."
             for (setting, key, _), members in groups.items()
@@ -150,7 +151,7 @@ def print_other_hops(subjects: Sequence[Subject]) -> bool:
     for subject in subjects:
         for place, shown in _by_table(subject):
             if place.test != COST_TEST:
-                by_origin[place._replace(test="", prog_type="")][subject] += _rows(shown)
+                by_origin[place._replace(test="", prog_type="")][subject] += rows_of(shown)
     for place, by_subject in by_origin.items():
         for subject, rows in by_subject.items():
             output.paragraph(f"Other hops on {subject.name}")

@@ -2,18 +2,16 @@
 """Audits as CSV, JSON and DOT. docs/audit.md describes the fields, which are stable."""
 
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from tailcost import output
-from tailcost.audit import calls, paths
+from tailcost import diagram, output
+from tailcost.audit import drawing, paths
 from tailcost.audit.audits import Audit
 from tailcost.audit.baseline import Comparison
 from tailcost.audit.calls import Call, Slot
-from tailcost.audit.findings import Finding, Place, abridged, place_of
+from tailcost.audit.findings import Finding, Place, place_of
 from tailcost.audit.unit import Unit
-from tailcost.errors import printable
 
 JSON_FORMAT = 1
 COLUMNS = (
@@ -145,48 +143,5 @@ def print_slots(audits: Sequence[Audit]) -> None:
                 output.line(f"{unit.map_name(array.id)}:{key}={unit.program_name(program)}")
 
 
-def _quoted(text: str) -> str:
-    """Quote a label, in which Graphviz would read escapes and entities."""
-    escaped = printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
-    return f'"{escaped}"'
-
-
-def _cluster(audit: Audit, prefix: str) -> Iterator[str]:
-    unit = audit.unit
-    yield f"label={_quoted(unit.name)}"
-    held = {program for array in unit.graph.arrays for program in array.slots.values()}
-    for program in sorted(held | {call.program for call in audit.calls}):
-        style = "bold" if program in audit.paths.entries else "solid"
-        style = "dotted" if program in audit.paths.unreached else style
-        yield f"{prefix}p{program} [label={_quoted(unit.program_name(program))}, style={style}]"
-
-    edges: dict[tuple[str, str, str], dict[int | None, None]] = defaultdict(dict)
-    ends: dict[tuple[int, str], str] = {}  # the nodes that are no programs
-    for call in audit.calls:
-        for slot in call.slots or ([Slot(0, None, calls.UNKNOWN)] if call.is_open else []):
-            head = f"{prefix}p{slot.program}"
-            if slot.program is None:
-                head = ends.setdefault((slot.array, slot.state), f"{prefix}s{len(ends)}")
-            edges[f"{prefix}p{call.program}", head, call.jump][slot.key] = None
-    for (array, state), node in ends.items():
-        label = f"{unit.map_name(array)}: {state}" if array else state
-        yield f"{node} [label={_quoted(label)}, shape=plaintext]"
-        for key, program in unit.arrays[array].slots.items() if state == calls.FILLED else ():
-            yield f"{node} -> {prefix}p{program} [label={key}]"
-    for (tail, head, jump), keys in edges.items():
-        label = abridged(("?" if key is None else key for key in keys), " ")
-        if jump == "direct":
-            yield f"{tail} -> {head} [label={_quoted(label)}]"
-        else:
-            label += f" ({jump})"
-            yield f"{tail} -> {head} [label={_quoted(label)}, style=dashed, color=red]"
-
-
 def print_dot(audits: Sequence[Audit]) -> None:
-    print("digraph tail_calls {\n\trankdir=LR\n\tnode [shape=box]")
-    for number, audit in enumerate(audits):
-        print(f"\tsubgraph cluster_{number} {{")
-        for statement in _cluster(audit, f"o{number}"):
-            print(f"\t\t{statement}")
-        print("\t}")
-    print("}")
+    print(diagram.as_dot([drawing.of_audit(audit) for audit in audits]))

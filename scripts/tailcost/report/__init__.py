@@ -22,6 +22,7 @@ from tailcost.report import (
     diffs,
     experiments,
     hops,
+    notes,
     objects,
     overview,
 )
@@ -31,7 +32,6 @@ from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 
 SIGNATURE = rb"\W*<!DOCTYPE html>.*<title>The cost of BPF tail calls</title>"  # of page.html
-MOST_ADVICE = 2  # with more kernels than this, the top of the page leaves out merge-or-chain
 
 
 class _CachedSubject(Subject):
@@ -60,18 +60,20 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
         _CachedSubject(each.name, each.runs) for each in sorted(subjects, key=_in_version_order)
     ]
     known = {COST_TEST, alternatives.TEST, OBJECT_TEST, *experiments.TESTS, *hops.tests(subjects)}
-    ways = alternatives.section(subjects)
-    advice = [panel for panel in ways.panels if panel.answer]
     sections = [
         *audits.sections(audited),
         objects.section(subjects),
         *cost.sections(subjects),
         hops.section(subjects),
-        ways,
+        alternatives.section(subjects),
         *experiments.sections(subjects),
         *catalogue.sections(subjects, known),
     ]
-    appendices = [catalogue.every_figure(subjects), overview.machines(subjects)]
+    appendices = [
+        catalogue.every_figure(subjects),
+        notes.section(subjects),
+        overview.machines(subjects),
+    ]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -86,11 +88,11 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
         failures=overview.failures(subjects),
         findings=overview.findings(subjects),
         sources=overview.sources(subjects),
-        advice=advice if len(advice) <= MOST_ADVICE else [],
         doubts=overview.doubts(subjects),
         sections=[section for section in sections if section.panels],
         appendices=[section for section in appendices if section.panels],
         columns=FIGURE_COLUMNS,
+        marks={printable(each.name): notes.of_marks(each) for each in subjects},
         jit=diffs.between_all(subjects),
         plotly=Markup(get_plotlyjs()),
     )

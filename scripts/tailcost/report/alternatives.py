@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from tailcost import output, ranking
-from tailcost.report import panels, plots
+from tailcost.report import notes, panels, plots
 from tailcost.report.panels import Origin, Panel, Section, Table, cell
 from tailcost.results.figures import ByCase, Figure
 from tailcost.results.subject import Subject
@@ -58,6 +58,19 @@ def _answer(count: str, added: ranking.Named) -> str:
     return " ".join(sentences)
 
 
+def _absent(subject: Subject, added: ranking.Named) -> str:
+    """Name the ways that have no figure, since one of them might be the cheapest."""
+    reasons = notes.skips(subject)
+    found = (
+        f" Not measured: {name}, since {reasons[f'{TEST}/{way}'].removesuffix('.')}."
+        if f"{TEST}/{way}" in reasons
+        else f" Not measured: {name}."
+        for way, name in WAYS.items()
+        if name not in added
+    )
+    return "".join(found)
+
+
 def _rate(figure: Figure) -> str:
     """Turn the time of a run into Mpps. A count gives no rate."""
     if figure.row.unit != "ns" or figure.value <= 0:
@@ -89,22 +102,26 @@ def _panel(subject: Subject, origin: Origin, by_case: ByCase) -> Panel:
             added[count][way] = figure
     plot, answer, kernel = None, "", subject.name
     if counts := sorted(added, key=lambda count: count.zfill(9)):
-        ways = list(dict.fromkeys(way for own in added.values() for way in own))
+        measured = dict.fromkeys(way for own in added.values() for way in own)
+        ways = [*measured, *(way for way in WAYS.values() if way not in measured)]
         groups = {f"{count} programs": list(map(added[count].get, ways)) for count in counts}
         axis = f"{panels.unit(by_case.values())} added to one program"
-        plot = plots.bars(ways, groups, axis, kernel)
-        answer = _answer(counts[-1], added[counts[-1]])
+        labels = [way if way in measured else f"{way} (not measured)" for way in ways]
+        plot = plots.bars(labels, groups, axis, kernel)
+        answer = _answer(counts[-1], added[counts[-1]]) + _absent(subject, added[counts[-1]])
     title = f"{kernel}, {ranking.mode(subject)}"
-    return Panel(title, origin.caption, plot, _table(kernel, by_case), kernel, answer=answer)
+    table = _table(kernel, by_case)
+    return Panel(title, origin.caption, plot, table, kernel, answer=answer, is_headline=True)
 
 
 def section(subjects: Sequence[Subject]) -> Section:
     return Section(
         "dispatch",
         "Merge, chain, or use a function or freplace?",
-        "XDP programs that pass a packet, then one that drops it, against that last one alone. "
-        "The models stand for the chain call map, which Linux never had. A run has no driver in "
-        "it, so no NIC would show these rates.",
+        "Several XDP programs pass a packet on, and the last one drops it. The plot shows what "
+        "each way of joining them adds to that last program alone. The two models stand for the "
+        "chain call map, which was proposed but never merged. A run has no driver in it, so no "
+        "NIC would reach these rates.",
         [
             _panel(subject, origin, by_case)
             for subject in subjects

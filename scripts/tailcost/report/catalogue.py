@@ -4,7 +4,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from tailcost.report import experiments, panels, plots
+from tailcost.report import experiments, notes, panels, plots
 from tailcost.report.panels import Origin, Panel, Section, Table
 from tailcost.results.figures import Figure
 from tailcost.results.records import Histogram
@@ -59,6 +59,7 @@ def sections(subjects: Sequence[Subject], known: Collection[str]) -> list[Sectio
             "What perf counts for one tail call: per_call is over a chain of 33, and per_call_4 "
             "over a chain of 4.",
             list(_bars(subjects, COUNTERS_TEST)),
+            notes.skipped(subjects, COUNTERS_TEST),
         ),
         Section(
             "others",

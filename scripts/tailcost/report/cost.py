@@ -80,7 +80,8 @@ def _table(costs: summary.Costs) -> Panel:
     columns = zip(summary.HEADINGS, costs.place.units, strict=True)
     headings = [f"{name} ({unit})" if unit else name for name, unit in columns]
     csv = [panels.csv_row(each.name, f) for each, shown in costs.shown.items() for f in shown]
-    return Panel(costs.title, "", table=Table(headings, costs.rows, csv))
+    rows = [[each.name, *row] for each, own in costs.shown.items() for row in summary.rows_of(own)]
+    return Panel(costs.title, "", table=Table(headings, rows, csv))
 
 
 def sections(subjects: Sequence[Subject]) -> list[Section]:
@@ -97,7 +98,7 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
     by_length = Section(
         "length",
         "Cost against the chain's length",
-        "A run of the chain, less a run with no tail call." + (shape if timed else ""),
+        "What a chain of each length adds to a run with no tail call." + (shape if timed else ""),
     )
     by_kernel = Section(
         "kernels",

@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from tailcost import ranking
-from tailcost.report import panels, plots
+from tailcost.report import notes, panels, plots
 from tailcost.report.panels import Origin, Panel, Section, Table, cell
+from tailcost.results.case import PER_CALL
 from tailcost.results.figures import ByCase, Figure
 from tailcost.results.records import Histogram
 from tailcost.results.subject import Subject
@@ -15,6 +16,12 @@ from tailcost.results.subject import Subject
 HISTOGRAM_TESTS = ("tailcall_traffic", "tailcall_spread")
 TESTS = ("tailcall_cost_merged", *HISTOGRAM_TESTS)
 FORMS = ("chain", "merged")
+DIFFERENCE = "chain less merged"
+PAIRED = (
+    f"Both forms are timed in turn in each load, so their difference, “{DIFFERENCE}”, is known "
+    "more closely than either. It decides, even where their own intervals overlap."
+)
+IS_MORE_SLOWER = {"ns": True, "Gbit/s": False}
 QUANTILES = ("median", "p90", "p99", "stddev", "mean")
 INSTRUMENTS = {
     "throughput": "throughput",
@@ -36,16 +43,20 @@ def _merge_or_chain(differences: Mapping[str, Figure | None]) -> str:
     """
     verdicts: dict[str, list[str]] = defaultdict(list)
     for kernel, figure in differences.items():
-        if not figure or figure.row.unit != "ns":
+        if not figure or figure.row.unit not in IS_MORE_SLOWER:
             continue
         if not figure.interval or figure.caveat:
-            verdicts["The figures are too unsure to tell"].append(kernel)
-        elif figure.interval[0] > 0:
-            verdicts["Merging is faster"].append(kernel)
-        elif figure.interval[1] < 0:
-            verdicts["The chain is faster"].append(kernel)
+            verdict = "The figures are too unsure to tell"
+        elif figure.interval[0] <= 0 <= figure.interval[1]:
+            verdict = "It is a tie"
+        elif (figure.value > 0) == IS_MORE_SLOWER[figure.row.unit]:
+            verdict = "Merging is faster"
         else:
-            verdicts["It is a tie"].append(kernel)
+            verdict = "The chain is faster"
+        each = " a call" if figure.fields.is_per_call else ""
+        verdicts[verdict].append(
+            f"{kernel} ({DIFFERENCE}, {figure.row.unit}{each}: {cell(figure)})"
+        )
     return " ".join(f"{text} on {ranking.listed(names)}." for text, names in verdicts.items())
 
 
@@ -54,19 +65,20 @@ def _side_by_side(
 ) -> Iterator[Panel]:
     """Make a panel for each ruleset shape, with one metric of its chain and of its merged form.
 
-    The variants are SHAPE/FORM. third names the metric that compares the two, for the table.
+    The variants are SHAPE/FORM. third names the metric that compares the two.
     """
     found = {subject.name: _by_fields(by_case) for subject, by_case in by_subject.items()}
     variants = (variant for own in found.values() for variant, its in own if its == metric)
     shapes = dict.fromkeys(v.removesuffix("/chain") for v in variants if v.endswith("/chain"))
     between = "/".join(filter(None, (third, metric)))
+    series = *FORMS, DIFFERENCE + (", per call" if third == PER_CALL else "")
     for shape in shapes:
         cases = [*((f"{shape}/{form}", metric) for form in FORMS), (shape, between)]
         rows = {name: list(map(own.get, cases)) for name, own in found.items() if cases[0] in own}
         unit = panels.unit(row[0] for row in rows.values())
-        groups = {form: [row[n] for row in rows.values()] for n, form in enumerate(FORMS)}
+        groups = {form: [row[n] for row in rows.values()] for n, form in enumerate(series)}
         table = Table(
-            ["kernel", "jump", *(f">{form}, {unit}" for form in (*FORMS, third))],
+            ["kernel", "jump", *(f">{form}, {unit}" for form in series)],
             [[name, row[0].jump if row[0] else "", *map(cell, row)] for name, row in rows.items()],
             [panels.csv_row(name, f) for name, row in rows.items() for f in row if f],
         )
@@ -92,7 +104,7 @@ def histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:
 
 def _merged(subjects: Sequence[Subject]) -> Iterator[Panel]:
     for origin, by_subject in panels.of_test(subjects, "tailcall_cost_merged").items():
-        yield from _side_by_side(origin, by_subject, "", "per_call", "one run")
+        yield from _side_by_side(origin, by_subject, "", PER_CALL, "one run")
 
 
 def _traffic(subjects: Sequence[Subject]) -> Iterator[Panel]:
@@ -125,15 +137,17 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
             "merged",
             "A chain beside the same rules merged",
             "XDP rulesets, as in Joly and Serman (2020). 20x1 is 20 rulesets of one rule, and "
-            "2x300 is two of 300. per_call is the difference over the number of tail calls.",
+            f"2x300 is two of 300. {PAIRED}",
             list(_merged(subjects)),
+            notes.skipped(subjects, "tailcall_cost_merged"),
         ),
         Section(
             "traffic",
             "Under TCP traffic",
-            "A sampler, the rulesets and a load balancer on a veth, under iperf3. The difference "
-            "is chain less merged, load by load. The throughput does not predict a NIC's.",
+            "A sampler, the rulesets and a load balancer on a veth, under iperf3. The throughput "
+            f"does not predict a NIC's. {PAIRED}",
             list(_traffic(subjects)),
+            notes.skipped(subjects, "tailcall_traffic"),
         ),
         Section(
             "polls",
@@ -144,8 +158,10 @@ def sections(subjects: Sequence[Subject]) -> list[Section]:
         Section(
             "spread",
             "Single runs",
-            "Each figure includes the clock's own cost and spread, which KEY/clock shows. "
-            "slow_1_in_50 is a control that is slow on purpose.",
+            "How much one run differs from the next. Each figure includes the cost and spread of "
+            "reading the clock, which the rows that end in /clock show alone. slow_1_in_50 is a "
+            "control: one run in 50 is slow on purpose.",
             list(_spread(subjects)),
+            notes.skipped(subjects, "tailcall_spread"),
         ),
     ]

@@ -3,7 +3,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from tailcost.report import panels, plots
+from tailcost.report import notes, panels, plots
 from tailcost.report.panels import Origin, Panel, Section
 from tailcost.results.case import COST_TEST, PER_CALL, PER_CALL_4
 from tailcost.results.figures import Figure
@@ -37,9 +37,10 @@ def section(subjects: Sequence[Subject]) -> Section:
     return Section(
         "hops",
         "Hops like those of real programs",
-        "One call, with a static or a dynamic key, from a program that does nothing else (bare), "
-        "that has a stack frame (stack), saved registers (regs), or both and a read of the packet "
-        "(typical), from a subprogram (subprog), or in a chain that one starts (nested). "
-        "“calls” makes function calls instead.",
+        "The cost of one tail call, by the program that makes it. “bare” does nothing else, "
+        "“stack” has a stack frame, “regs” saves registers, and “typical” does both and reads the "
+        "packet. “subprog” makes each call from a subprogram, and “nested” only the first. For "
+        "comparison, “calls” makes function calls in place of tail calls.",
         [panel for test in tests(subjects) for each in subjects for panel in _panels(each, test)],
+        notes.skipped(subjects, *tests(subjects)),
     )

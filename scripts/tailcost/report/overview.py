@@ -3,29 +3,39 @@
 
 from collections.abc import Sequence
 
-from tailcost import ranking, show, summary
+from tailcost import ranking, summary
+from tailcost.names import CHAIN_LENGTHS
 from tailcost.report.panels import Origin, Panel, Section, Table
 from tailcost.results import steadiness
-from tailcost.results.subject import Subject, unusual_settings
+from tailcost.results.records import Failure
+from tailcost.results.subject import Subject
 
 SOURCES = {
     "native": "timed inside the kernel, on a real CPU.",
     "replay": "the kernel's JIT output, timed in user space. It sees nothing outside that code.",
-    "insns": "instructions, counted under QEMU. They are exact, and blind to stalls.",
+    "insns": "instructions, counted under QEMU. They are exact, but do not show a CPU's stalls.",
 }
 
 
-def failures(subjects: Sequence[Subject]) -> list[str]:
-    failed = ((each.name, test) for each in subjects for run in each.runs for test in run.failures)
-    return [f"{test} failed on {name}." for name, test in dict.fromkeys(failed)]
+def failures(subjects: Sequence[Subject]) -> dict[str, list[str]]:
+    """Return a sentence for each test that failed, with the reasons that the run recorded."""
+    found: dict[str, dict[str, None]] = {}
+    for subject in subjects:
+        for run in subject.runs:
+            for test in run.failures:
+                own = (failure for failure in run.all(Failure) if failure.test == test)
+                reasons = found.setdefault(f"{test} failed on {subject.name}.", {})
+                reasons |= dict.fromkeys(failure.text for failure in own)
+    return {text: list(reasons) for text, reasons in found.items()}
 
 
-def findings(subjects: Sequence[Subject]) -> dict[str, list[str]]:
-    """Return the sentences that rank the kernels, by the source and CPU of their figures."""
+def findings(subjects: Sequence[Subject]) -> dict[str, dict[int, list[str]]]:
+    """Return the sentences that rank the kernels, by source and CPU, and by the chain's length."""
     found = {}
     for costs in summary.costs(subjects):
-        place = costs.place
-        found[Origin(place.prog_type, place.source, place.cpu).label] = costs.answers()
+        origin = Origin(costs.place.prog_type, costs.place.source, costs.place.cpu)
+        answers = {length: costs.answers(metric) for metric, length in CHAIN_LENGTHS.items()}
+        found[origin.label] = {length: own for length, own in answers.items() if own}
     return found
 
 
@@ -47,7 +57,6 @@ def sources(subjects: Sequence[Subject]) -> dict[str, str]:
 
 def _facts(subject: Subject) -> list[str]:
     facts = subject.facts
-    remarks = dict.fromkeys(text for run in subject.runs for text in show.remarks(run))
     cpus = [str(facts.processor) + ("" if facts.clock == "real" else ", emulated")]
     cpus += {f"replay on {f.cpu}": None for f in subject.figures if f.row.source == "replay"}
     return [
@@ -55,18 +64,10 @@ def _facts(subject: Subject) -> list[str]:
         "; ".join(cpus),
         facts.mitigations.get("spectre_v2", ""),
         f"{len(subject.runs)}, from {min(run.facts.date for run in subject.runs)[:10]}",
-        " · ".join(
-            [
-                *unusual_settings(facts),
-                *remarks,
-                *steadiness.between(subject.runs),
-                *summary.steps(subject),
-            ]
-        ),
     ]
 
 
 def machines(subjects: Sequence[Subject]) -> Section:
-    table = Table(("kernel", "ran on", "Spectre v2", "runs", "notes"), list(map(_facts, subjects)))
+    table = Table(("kernel", "ran on", "Spectre v2", "runs"), list(map(_facts, subjects)))
     panels = [Panel("Kernels", "", table=table)] if subjects else []
     return Section("machines", "What was measured", "", panels)

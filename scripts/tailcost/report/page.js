@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-// Keeps the page's view in the URL, as #SECTION?CONTROL=VALUE&..., and draws the plots as needed.
+// Keeps the page's view in the URL, as #PLACE?CONTROL=VALUE&..., and draws the plots as needed.
+// A place is a section or a figure.
 // The URL lists the controls that differ from their defaults. It sets them, and they set the page.
 "use strict";
 
 const MANY_POINTS = 1000; // a plot with more would stall the page, so it waits to be scrolled to
 const FIRST_PAUSE_MS = 300;
 const PAUSE_MS = 10;
+const MENUS = ["choice", "test"]; // that choose among a section's figures
 
 const main = document.querySelector("main");
 const panels = new Map(); // by <figure>, for those that have been shown
 const diffSection = document.getElementById("jit");
 const diffs = diffSection && dataOf(diffSection);
-let lastPlace = "";
 let timer;
 
 const isBox = (control) => control.type === "checkbox";
+const menuOf = (section, name) => document.getElementById(`${section.id}-${name}`);
 const controlsIn = (element) => [...element.querySelectorAll("select, input")];
 const valueOf = (control) => (isBox(control) ? String(control.checked) : control.value);
 
@@ -32,6 +34,14 @@ function readUrl() {
 
 const placeOf = (link) => link.hash.slice(1).split("?")[0];
 const hashOf = (place, settings) => (settings.size ? `#${place}?${settings}` : `#${place}`);
+
+function note(settings, control, value) {
+  if (value === defaultOf(control)) {
+    settings.delete(control.id);
+  } else {
+    settings.set(control.id, value);
+  }
+}
 
 // Sets the controls from the URL. A link from another report may hold a value that this one lacks,
 // and that control keeps its default.
@@ -57,9 +67,9 @@ function showDiff() {
 }
 
 function showChosenFigures(section) {
-  const isChosen = (figure) => ["choice", "test"].every((menu) => {
+  const isChosen = (figure) => MENUS.every((menu) => {
     const own = figure.dataset[menu];
-    return !own || own === document.getElementById(`${section.id}-${menu}`).value;
+    return !own || own === menuOf(section, menu).value;
   });
   for (const figure of section.querySelectorAll("figure")) {
     figure.hidden = !isChosen(figure);
@@ -76,8 +86,13 @@ function isNearWindow(element) {
   return bottom > -innerHeight / 4 && top < innerHeight * 1.25;
 }
 
-function shownPlots() {
-  return [...panels.values()].filter((panel) => panel.plot && !panel.figure.hidden);
+const shownPanels = () => [...panels.values()].filter((panel) => !panel.figure.hidden);
+const shownPlots = () => shownPanels().filter((panel) => panel.plot);
+
+function preparePanels() {
+  const width = main.clientWidth;
+  const changed = shownPanels().filter((panel) => panel.prepare(width));
+  fitTables(changed.flatMap((panel) => panel.table ?? []));
 }
 
 function drawOneMore() {
@@ -92,57 +107,73 @@ function drawOneMore() {
 // Draws the plots near the window at once, and then the other small ones, one at a time.
 function drawPlots() {
   const width = main.clientWidth;
-  shownPlots().forEach((panel) => panel.prepare(width));
+  preparePanels();
   shownPlots().filter((panel) => isNearWindow(panel.plot)).forEach((panel) => panel.draw(width));
   clearTimeout(timer);
   timer = setTimeout(drawOneMore, FIRST_PAUSE_MS);
 }
 
+// The address of a place in the present view. That of a figure also puts its section's menus on it.
+function addressOf(place, settings) {
+  const [target, own] = [document.getElementById(place), new URLSearchParams(settings)];
+  for (const name of MENUS.filter((each) => target.dataset[each])) {
+    note(own, menuOf(target.closest("section"), name), target.dataset[name]);
+  }
+  return hashOf(place, own);
+}
+
 function showView() {
-  const { place, settings } = readUrl();
+  const { settings } = readUrl();
   setControls(main, settings);
   for (const section of main.children) {
     (section === diffSection ? showDiff : showChosenFigures)(section);
   }
-  for (const link of document.querySelectorAll("header a")) {
-    link.setAttribute("href", hashOf(placeOf(link), settings));
+  for (const link of document.querySelectorAll("a[href^='#']")) {
+    link.setAttribute("href", addressOf(placeOf(link), settings));
   }
-  shownPlots().forEach((panel) => panel.prepare(main.clientWidth));
-  if (place !== lastPlace) {
-    lastPlace = place;
-    goTo(place);
+  preparePanels();
+}
+
+// Shows the view of the history's present entry. To an entry that was shown before, the browser
+// scrolls back by itself. A new one starts at its place, which the browser cannot find when settings
+// follow it in the URL.
+function arrive() {
+  showView();
+  if (!history.state) {
+    history.replaceState({}, "");
+    const target = document.getElementById(readUrl().place);
+    target?.scrollIntoView();
+    target?.querySelector("h2, figcaption")?.focus({ preventScroll: true });
   }
   drawPlots();
 }
 
-// Scrolls to a section. The browser does not, if settings follow the anchor in the URL.
-function goTo(place) {
-  const section = document.getElementById(place);
-  section?.scrollIntoView();
-  section?.querySelector("h2")?.focus({ preventScroll: true });
+function follow(event) {
+  const link = event.target.closest("a[href^='#']");
+  if (link && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) {
+    event.preventDefault();
+    history[link.hash === location.hash ? "replaceState" : "pushState"](null, "", link.hash);
+    arrive();
+  }
 }
 
+// Each change is a step for Back, but all the moves of one slider in a row are a single step.
 function keepInUrl(control) {
   const { settings } = readUrl();
-  if (valueOf(control) === defaultOf(control)) {
-    settings.delete(control.id);
-  } else {
-    settings.set(control.id, valueOf(control));
-  }
-  lastPlace = control.closest("section").id;
-  history.pushState(null, "", hashOf(lastPlace, settings));
-  showView();
+  note(settings, control, valueOf(control));
+  const goesOn = control.type === "range" && history.state?.control === control.id;
+  const hash = hashOf(control.closest("figure, section").id, settings);
+  history[goesOn ? "replaceState" : "pushState"]({ control: control.id }, "", hash);
+  arrive();
 }
 
 main.addEventListener("change", (event) => keepInUrl(event.target));
 main.addEventListener("input", drawPlots);
-for (const link of document.querySelectorAll("header a")) {
-  link.addEventListener("click", () => goTo(placeOf(link)));
-}
-addEventListener("hashchange", showView);
-addEventListener("pageshow", (event) => event.persisted && showView());
+addEventListener("click", follow);
+addEventListener("popstate", arrive);
+addEventListener("pageshow", (event) => event.persisted && arrive());
 addEventListener("scroll", drawPlots);
 addEventListener("resize", drawPlots);
 addEventListener("beforeprint", () => shownPlots().forEach((p) => p.draw(main.clientWidth)));
 darkMode.addEventListener("change", drawPlots);
-showView();
+arrive();

@@ -26,15 +26,25 @@ class Panel {
     this.figure = figure;
     this.content = dataOf(figure);
     this.plot = figure.querySelector(".plot");
+    this.graph = figure.querySelector(".graph svg");
     this.boxes = [];
     if (this.plot) {
       this.addLegend();
       this.addSlider();
     }
-    if (this.content.table) {
-      addTable(figure, this.content.table);
+    this.marks = add(figure, "div", { className: "marks" });
+    if (this.plot || this.graph) {
+      this.addPictureButtons();
     }
-    this.addButtons();
+    if (this.graph) {
+      setUpGraph(this.graph);
+    }
+    if (this.content.table) {
+      this.table = addTable(figure, this.content.table);
+      this.addTableButton();
+    }
+    const link = { href: `#${figure.id}`, textContent: "Link" };
+    figure.querySelector(".save")?.append(Object.assign(document.createElement("a"), link));
   }
 
   addLegend() {
@@ -74,18 +84,28 @@ class Panel {
     }
   }
 
-  addButtons() {
+  addButtons(buttons) {
     const row = add(this.figure, "div", { className: "save" });
-    const addButton = (format, save) => {
-      const onclick = () => save(`tailcost-${this.figure.id}.${format}`);
-      add(row, "button", { textContent: `Save ${format.toUpperCase()}`, onclick });
-    };
-    for (const format of this.plot ? ["png", "svg"] : []) {
-      addButton(format, (name) => saveImage(name, format, this.content, this.traces, ...this.texts));
+    for (const [textContent, onclick] of Object.entries(buttons)) {
+      add(row, "button", { textContent, onclick });
     }
-    if (this.content.table || this.content.data?.some((trace) => trace.customdata)) {
-      addButton("csv", (name) => saveCsv(name, this.content, this.traces));
-    }
+  }
+
+  addPictureButtons() {
+    const name = `tailcost-${this.figure.id}`;
+    const image = (format) => () => this.graph
+      ? saveGraph(name, format, this.graph, ...this.texts)
+      : savePlot(name, format, this.content, this.traces, ...this.texts);
+    const csv = () => saveCsv(name, [this.content.columns ?? FIGURE_COLUMNS, ...this.plottedRows]);
+    const images = { "Save PNG": image("png"), "Save SVG": image("svg") };
+    this.addButtons(this.plot ? { ...images, "Save CSV": csv } : images);
+  }
+
+  addTableButton() {
+    const { headings, rows, csv } = this.content.table;
+    const lines = csv.length ? [FIGURE_COLUMNS, ...csv] : [headings.map(headingText), ...rows];
+    const [label, suffix] = this.plot ? ["Save the table", "-table"] : ["Save CSV", ""];
+    this.addButtons({ [label]: () => saveCsv(`tailcost-${this.figure.id}${suffix}`, lines) });
   }
 
   // The traces that are ticked in the legend, at the slider's position.
@@ -94,22 +114,42 @@ class Panel {
     return all.filter((_, n) => this.boxes[n]?.checked ?? true);
   }
 
-  // The title and the captions of a saved image.
-  get texts() {
-    const [title, caption] = this.figure.querySelector("figcaption").children;
-    const heading = this.figure.closest("section").querySelector("h2");
-    const captions = [title, caption, this.sliderText].filter(Boolean);
-    const made = document.querySelector("footer").textContent;
-    return [`BPF tail calls: ${heading.textContent}`, [...captions.map((e) => e.textContent), made]];
+  // The CSV row of each point that the plot shows.
+  get plottedRows() {
+    return this.traces.flatMap((trace) => trace.customdata).filter(Boolean);
   }
 
-  // Reserves the plot's height, so that the page does not move when the plot is drawn.
+  // The title and the captions of a saved image, which must be understood without the page.
+  get texts() {
+    const heading = this.figure.closest("section").querySelector("h2");
+    const parts = this.figure.querySelectorAll("figcaption > *, .slider span, .marks p");
+    const captions = [...parts, document.querySelector("footer")].map((each) => each.textContent);
+    return [`BPF tail calls: ${heading.textContent}`, captions];
+  }
+
+  // Sets all that has a height, so that the page does not move when the plot is drawn later.
+  // Returns whether anything has changed since the last time.
   prepare(width) {
-    this.plot.style.height = `${heightAt(this.content, width)}px`;
+    if (this.prepared === this.viewAt(width)) {
+      return false;
+    }
+    this.prepared = this.viewAt(width);
+    if (this.plot) {
+      this.plot.style.height = `${heightAt(this.content, width)}px`;
+    }
     if (this.slider) {
       const { label, positions } = this.content.slider;
       this.sliderText.textContent = label + positions[this.slider.value - 1];
     }
+    if (this.graph) {
+      fitGraph(this.graph, width);
+    }
+    const rows = this.plot ? this.plottedRows : this.content.table?.csv ?? [];
+    this.marks.replaceChildren();
+    for (const textContent of this.content.columns ? [] : explainMarks(rows)) {
+      add(this.marks, "p", { textContent });
+    }
+    return true;
   }
 
   get points() {

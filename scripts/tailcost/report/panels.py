@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from markupsafe import Markup
+
 from tailcost import output
-from tailcost.errors import printable
+from tailcost.diagram import Diagram, NotDrawnError, as_svg
+from tailcost.errors import printable, warn
 from tailcost.results import figures
 from tailcost.results.fields import Source
 from tailcost.results.figures import ByCase, Figure
@@ -17,6 +20,7 @@ FIGURE_COLUMNS = (
     *("kernel", "test", "case", "jump", "source", "value", "low", "high", "unit", "n"),
     *("prog_type", "cpu", "caveat", "least_run", "most_run"),
 )
+MOST_HEADLINES = 3  # of one section
 
 Plot = dict[str, Any]
 CsvRow = list[output.Cell]
@@ -42,7 +46,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Panel:
-    """One <figure> of the page: a plot, a table or both, with a caption."""
+    """One <figure> of the page: a plot or a diagram, a table, or both, with a caption."""
 
     title: str
     caption: str
@@ -51,6 +55,18 @@ class Panel:
     choice: str = ""  # if set, the panel shows only while the section's menu is on this kernel
     test: str = ""  # the same, for the menu of tests
     answer: str = ""  # the conclusion from the figures, in a sentence or two
+    is_headline: bool = False  # whether the top of the page repeats the answer
+    notes: Sequence[str] = ()  # what a reader should know of these figures, one point each
+    diagram: Diagram | None = None
+
+    def picture(self) -> Markup:
+        """Draw the diagram. If that fails the rest of the page still stands, and says why."""
+        try:
+            return Markup(as_svg(self.diagram)) if self.diagram else Markup()
+        except NotDrawnError as error:
+            text = f"{self.title} is not drawn: {error}"
+            warn(text)
+            return Markup('<p class="doubts">{}</p>').format(printable(text))
 
     @property
     def data(self) -> dict[str, Any]:
@@ -68,6 +84,13 @@ class Section:
     title: str
     text: str
     panels: list[Panel] = field(default_factory=list)
+    skipped: Sequence[str] = ()  # what would stand here too, and why it does not
+
+    @property
+    def headlines(self) -> list[tuple[int, Panel]]:
+        """The panels whose answers open the page, by number. If they are many, none does."""
+        found = [(n, p) for n, p in enumerate(self.panels, 1) if p.is_headline and p.answer]
+        return found if len(found) <= MOST_HEADLINES else []
 
     @property
     def choices(self) -> list[str]:

@@ -4,10 +4,9 @@
 
 const LIGHT = { text: "#1c1c1c", grid: "#e4e4e4", paper: "#ffffff" };
 const DARK = { text: "#e6e6e6", grid: "#363a42", paper: "#16181c" };
-const NARROW = 700; // pixels, as are the next three
+const NARROW = 700; // pixels, as are the next two
 const NAME_HEIGHT = 16;
 const LETTER_WIDTH = 7;
-const WIDEST_NARROW_MARGIN = 100;
 
 const isFlatBar = (trace) => trace.orientation === "h";
 
@@ -83,6 +82,20 @@ function placeBars(traces, layout, width) {
   };
 }
 
+// Hatches each bar that is in doubt, and draws each such point of a curve as a cross.
+function showMarks(trace, theme) {
+  const choose = (marked, plain) => trace.customdata.map((row) => (caveatOf(row) ? marked : plain));
+  if (!trace.customdata.some(caveatOf)) {
+    return;
+  }
+  if (isFlatBar(trace)) {
+    trace.marker.pattern = { shape: choose("/", ""), fillmode: "overlay", fgcolor: theme.paper };
+  } else {
+    Object.assign(trace.marker, { symbol: choose("x", "circle"), size: choose(8, 3), opacity: 1 });
+    trace.marker.line = { width: 0 };
+  }
+}
+
 // Returns a plot's data and layout for this width and theme: a copy, since Plotly writes to them.
 function fitted(plot, traces, width, theme) {
   const [data, layout] = structuredClone([traces, plot.layout]);
@@ -97,8 +110,8 @@ function fitted(plot, traces, width, theme) {
   for (const axis of [layout.xaxis, layout.yaxis]) {
     Object.assign(axis, { gridcolor: theme.grid, zerolinecolor: theme.grid, zerolinewidth: 2 });
   }
-  if (width < NARROW) {
-    layout.margin.r = Math.min(layout.margin.r, WIDEST_NARROW_MARGIN);
+  if (!plot.columns) {
+    data.forEach((trace) => showMarks(trace, theme));
   }
   if (data.some(isFlatBar)) {
     data.forEach((trace) => (trace.error_x.color = theme.text));

@@ -7,6 +7,7 @@ and the "columns" of that CSV if its points are not figures.
 
 import html
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -53,16 +54,18 @@ def _hover(name: str, figure: Figure | None) -> str:
     if not figure:
         return ""
     jump = f", {figure.jump} jump" if figure.jump else ""
-    return _label(name) + "<br>" + _label(f"{figure.row.unit}: {cell(figure)}{jump}")
+    lines = [name, *textwrap.wrap(f"{figure.row.unit}: {cell(figure)}{jump}", LONGEST_LABEL)]
+    return "<br>".join(map(_label, lines))
 
 
 def _beside(figure: Figure | None) -> str:
-    """Return the text at the end of a bar: its value, and any doubt about it."""
+    """Return the text at the end of a bar: its value, with a * if marks.js explains a caveat."""
     if not figure:
         return ""
     value = ranking.brief(figure) if figure.span or figure.is_count else output.number(figure.value)
-    remark = figure.caveat or ("" if figure.interval else "too few samples")
-    return _label(f"{value}, {remark}" if remark else value)
+    if figure.caveat:
+        return f"{value} *"
+    return value if figure.interval else f"{value} ±?"
 
 
 def _errors(points: Sequence[Figure | None]) -> dict[str, Any]:
@@ -90,9 +93,8 @@ def _layout(height: int, x_title: str, y_title: str = "") -> dict[str, Any]:
 
 def _line(line: Curve) -> dict[str, Any]:
     points = list(line.points.values())
-    caveats = dict.fromkeys(figure.caveat for figure in points if figure.caveat)
     return {
-        "name": _label(line.name) + (_label(f" ({'; '.join(caveats)})") if caveats else ""),
+        "name": _label(line.name) + (" *" if any(figure.caveat for figure in points) else ""),
         "mode": "lines+markers",
         "x": list(line.points),
         "y": [figure.value for figure in points],

@@ -2,6 +2,8 @@
 // Tables, and the JIT diff. Text from a results file reaches them only through textContent.
 "use strict";
 
+const MANY_ROWS = 24; // a longer table does not get the whole page at once
+
 function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
@@ -14,11 +16,41 @@ function addRow(table, tag, texts, classes = []) {
 
 const headingText = (heading) => heading.replace(/^>/, "");
 
+// Lets a figure break before its interval and its caveat, and nowhere else.
+function keepPartsWhole(td) {
+  const parts = td.textContent.split(/ (?=[[(])/);
+  td.replaceChildren();
+  parts.forEach((textContent, n) => td.append(n ? " " : "", add(td, "span", { textContent })));
+}
+
 function addTable(parent, { headings, rows }) {
-  const table = add(add(parent, "div", { className: "wide", tabIndex: 0 }), "table");
+  const frame = add(parent, "div", { className: "wide", tabIndex: 0 });
+  const table = add(frame, "table");
   const classes = headings.map((heading) => (heading.startsWith(">") ? "number" : ""));
-  addRow(table, "th", headings.map(headingText), classes);
-  rows.forEach((row) => addRow(table, "td", row, classes));
+  const labels = headings.map(headingText);
+  addRow(table, "th", labels, classes);
+  for (const row of rows) {
+    for (const td of addRow(table, "td", row, classes).cells) {
+      td.dataset.label = labels[td.cellIndex];
+      if (td.className) {
+        keepPartsWhole(td);
+      }
+    }
+  }
+  if (rows.length > MANY_ROWS) {
+    frame.classList.add("long");
+    const onclick = () => frame.classList.add("whole");
+    add(frame, "button", { textContent: `Show all ${rows.length} rows`, onclick });
+  }
+  return frame;
+}
+
+// Stacks the cells of each table that is wider than the page, so that no column is out of sight.
+// All are measured in one go, since each measurement after a change lays the page out anew.
+function fitTables(frames) {
+  frames.forEach((frame) => frame.classList.remove("stacked"));
+  const tooWide = frames.filter((frame) => frame.scrollWidth > frame.clientWidth);
+  tooWide.forEach((frame) => frame.classList.add("stacked"));
 }
 
 // Fills the table with the diff of kernels a and b, and returns a sentence that sums it up.
