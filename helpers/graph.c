@@ -148,7 +148,7 @@ int graph__add_map(struct graph *g, __u32 id)
 	return err;
 }
 
-/* The programs that this adds are visited in their turn. */
+/* The loop also reaches the programs that it adds itself. */
 int graph__follow(struct graph *g)
 {
 	__u32 i, j;

@@ -79,7 +79,7 @@ bool machine__is_disposable(void)
 	return strstr(read_fact("/proc/cmdline", "", buf), "tailcost.disposable");
 }
 
-/* An interrupt adds its own instructions, so it may take a few tries. */
+/* Time a loop of known length. An interrupt adds its own instructions, so try a few times. */
 static bool clock_counts_instructions(void)
 {
 	unsigned long long start, took, expected;

@@ -215,7 +215,7 @@ void program__free(struct program *p)
 	*p = (struct program){};
 }
 
-/* The kernel cuts a program's own name to 15 characters. */
+/* Take the name from BTF if there is any, since the kernel cuts a program's to 15 characters. */
 static const char *function_name(const struct function *function, const struct btf *btf,
 				 const char *otherwise)
 {

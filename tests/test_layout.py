@@ -22,7 +22,7 @@ LAYERS = [
     "tailcost.arguments",
     "tailcost.audit_command tailcost.commands",
     "tailcost.__main__",
-    "vmtest.errors vmtest.tools vmtest.scratch vmtest",
+    "vmtest.arch vmtest.errors vmtest.tools vmtest.scratch vmtest",
     "vmtest.kernels",
     "vmtest.guests",
     "vmtest.arguments",

@@ -40,6 +40,13 @@ def main(mark: str, *old_kernels: str) -> None:
         scratch = Path(name)
         kernels = [word for spec in (*old_kernels, *DEBIAN) for word in ("-k", spec)]
         _vmtest(*kernels, "--retpoline=on,off", "-o", scratch / "guests")
+        debians = [word for spec in DEBIAN for word in ("-k", spec)]
+        counted = [
+            "./test_progs",
+            "-a",
+            "tailcall_cost,tailcall_hops/typical/*,tailcall_hops/subprog/*",
+        ]
+        _vmtest("--arch=arm64", *debians, "-o", scratch / "arm64", "--", *counted)
         patches = dict([_worked_example("5.10", scratch)])
         subprocess.run(
             [TEST_PROGS, "-a", ON_THE_HOST, "--budget=20", "--results", scratch / "host"],
@@ -48,6 +55,7 @@ def main(mark: str, *old_kernels: str) -> None:
 
         measured = page.Measured(
             guests=subject.group(results.read([scratch / "guests"])),
+            arm64=subject.group(results.read([scratch / "arm64"])),
             host=subject.group(results.read([scratch / "host"]))[0],
             patches=patches,
             causes=causes.measure(scratch),

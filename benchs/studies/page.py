@@ -25,6 +25,7 @@ NAMES = ("results.md", "advice.md")
 @dataclass(frozen=True)
 class Measured:
     guests: Sequence[Subject]
+    arm64: Sequence[Subject]
     host: Subject
     patches: Mapping[str, str]  # a command, and what it printed
     causes: Causes
@@ -75,6 +76,7 @@ def text(name: str, measured: Measured, mark: str) -> str:
     templates.filters |= {"cell": cell, "series": claims.name}
     return templates.get_template(f"{name}.j2").render(
         kernels=kernels,
+        arm64=sorted(map(Kernel.of, measured.arm64), key=lambda k: k.series),
         claims=claims.judge(per_call, per_call_4),
         stand_in=claims.stand_ins(per_call)[1],
         published=published,

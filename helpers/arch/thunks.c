@@ -124,7 +124,7 @@ static int read_through_bpf(const struct thunk *thunk, __u8 code[THUNK_LEN])
 	return err ?: (int)opts.retval;
 }
 
-/* A hardened kernel has no /proc/kcore, and a small one no bpf_probe_read_kernel(). */
+/* Try both ways: a hardened kernel has no /proc/kcore, and a small one no BPF that can read it. */
 static int read_thunk(const struct thunk *thunk, __u8 code[THUNK_LEN])
 {
 	return read_from_kcore(thunk, code) ? read_through_bpf(thunk, code) : 0;

@@ -260,7 +260,7 @@ static bool next_site(const struct jit_image *image, __u32 from, struct site *si
 	return false;
 }
 
-/* It is what follows the instruction that leaves the frame: see emit_return(). */
+/* The return is the instruction after the leave: see emit_return(). */
 static const char *returns(const struct jit_image *image)
 {
 	const struct thunk *thunk;

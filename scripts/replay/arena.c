@@ -16,7 +16,7 @@ static size_t mapped_size(const struct arena *arena)
 
 int arena__map(struct arena *arena)
 {
-	/* Without a hint, the address that was just freed would come back. */
+	/* Ask for a random address, or mmap() gives back the one that was just freed. */
 	uintptr_t hint = (1UL << 44) + random() % (1UL << 24) * PAGE;
 	size_t spare = (mapped_size(arena) - arena->size) / PAGE;
 	void *start;
@@ -26,7 +26,7 @@ int arena__map(struct arena *arena)
 		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (start == MAP_FAILED)
 		return -errno;
-	/* Where the machine has none to give, a return costs a few cycles more than in the kernel. */
+	/* Ask for huge pages. Without them a return costs a few cycles more than in the kernel. */
 	if (arena->huge_pages)
 		madvise(start, mapped_size(arena), MADV_HUGEPAGE);
 	arena->start = start;

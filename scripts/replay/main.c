@@ -26,6 +26,15 @@
 #define REPEAT 200
 #define MAX_LOADS 500
 
+/* The runner is built everywhere, and started only on x86-64. */
+#ifdef __x86_64__
+#define FINISH_STORES __builtin_ia32_mfence
+#define FINISH_INSTRUCTIONS __builtin_ia32_lfence
+#else
+#define FINISH_STORES abort
+#define FINISH_INSTRUCTIONS abort
+#endif
+
 /* One entry of one plan. */
 struct replay_case {
 	const struct plan *plan;
@@ -68,7 +77,7 @@ static void unload(void *ctx)
 		arena__unmap(&r->arenas[i]);
 }
 
-/* Any plan may be placed first, or it would always get the same physical pages. */
+/* Start placing at a random plan, so that none always gets the same physical pages. */
 static int load(void *ctx)
 {
 	struct replay *r = ctx;
@@ -91,7 +100,7 @@ static int load(void *ctx)
 	return err;
 }
 
-/* True if every run gave the result. */
+/* Run a case many times. Returns whether every run gave the right result. */
 static bool __attribute__((noinline)) run(const struct replay_case *c, unsigned int repeat)
 {
 	uint32_t (*prog)(void *ctx) = (void *)c->plan->addresses[c->entry->piece];
@@ -101,12 +110,12 @@ static bool __attribute__((noinline)) run(const struct replay_case *c, unsigned 
 	while (repeat--) {
 		if (c->plan->head.fresh) {
 			plan__refresh(c->plan);
-			__builtin_ia32_mfence(); /* or the run would wait for these stores */
-			__builtin_ia32_lfence();
+			FINISH_STORES(); /* or the run would wait for them */
+			FINISH_INSTRUCTIONS();
 		}
 		wrong |= prog(ctx) ^ result;
-		/* The kernel's loop is long. In this one, the CPU would overlap two runs. */
-		__builtin_ia32_lfence();
+		/* The kernel's loop is long enough to keep two runs apart, and this is not. */
+		FINISH_INSTRUCTIONS();
 	}
 	return !wrong;
 }

@@ -86,7 +86,7 @@ int plan__read(struct plan *plan, FILE *in)
 	return plan->bytes ? 0 : -EIO;
 }
 
-/* After bpf_jit_binary_pack_alloc() and bpf_jit_binary_alloc() in kernel/bpf/core.c. */
+/* Place a function as bpf_jit_binary_pack_alloc() or bpf_jit_binary_alloc() would. */
 static size_t start_of_function(const struct plan *plan, const struct piece *piece, uint8_t *room)
 {
 	size_t size = room_for(plan, piece) - (plan->head.packed ? 0 : PAGE);

@@ -30,7 +30,7 @@ struct reloc {
 
 struct entry {
 	uint32_t piece;
-	uint32_t result; /* that proves a run */
+	uint32_t result; /* the return value that shows a run to have done its work */
 };
 
 /* A graph with no address in it, and its current place in memory. */
@@ -55,7 +55,7 @@ struct plan {
 
 int plan__read(struct plan *plan, FILE *in); /* 0 or a negative errno */
 
-/* In memory that is writable and zero. */
+/* Lay the plan out at random, in memory that is writable and zero. */
 void plan__place(struct plan *plan, uint8_t *text, uint8_t *data);
 
 /* Put the packet and the context back as they were placed. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The code comes from a results file, which may come from anyone. */
+/* Confines the runner, since the code comes from a results file that anyone may have made. */
 #include <errno.h>
 #include <seccomp.h>
 #include <signal.h>
@@ -19,7 +19,7 @@ static const int allowed[] = {
 	SCMP_SYS(mprotect), SCMP_SYS(munmap),	     SCMP_SYS(getrusage),
 };
 
-/* Allowed when one argument has one value. */
+/* A system call that is allowed only when one of its arguments has one value. */
 static const struct {
 	int call;
 	unsigned int argument;

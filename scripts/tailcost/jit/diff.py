@@ -72,7 +72,7 @@ def _is_chosen(graph: Graph, keys: Sequence[str], part: str) -> bool:
 
 
 def print_hop(subject: Subject, keys: Sequence[str] = KEYS, part: str = "") -> bool:
-    """The graphs with part in their names. False if there was no code to print."""
+    """Print the graphs that have part in their names. Return False if none has code."""
     output.line(subject.describe())
     graphs = [graph for graph in subject.graphs.values() if _is_chosen(graph, keys, part)]
     for graph in graphs:
@@ -92,7 +92,7 @@ def _texts(lines: Sequence[Line]) -> list[str]:
 
 
 def first_difference(a: Graph, b: Graph) -> tuple[list[Line], list[Line]] | None:
-    """The listings of the first program that differs. Both graphs must have code."""
+    """Return both listings of the first program that differs. Both graphs must have code."""
     numbers = in_order_of_interest(a) if len(a.programs) == len(b.programs) else [None]
     for number in numbers:
         old, new = listing(a, number), listing(b, number)
@@ -102,7 +102,7 @@ def first_difference(a: Graph, b: Graph) -> tuple[list[Line], list[Line]] | None
 
 
 def _counterparts(a: Subject, b: Subject) -> list[tuple[Graph | None, Graph | None]]:
-    """A graph that has no twin of its program type is paired with one of the other."""
+    """Pair the graphs of A and B by name. A tc graph may be paired with the same one for XDP."""
     left, found = dict(b.graphs), []
     twins = [(graph, left.pop(name, None)) for name, graph in a.graphs.items()]
     for graph, twin in twins:
@@ -121,7 +121,7 @@ def print_diff(
     part: str = "",
     most: int | None = None,
 ) -> bool:
-    """Prints the first most diffs, and names the rest. False if no graph had code on both sides."""
+    """Print up to most diffs, and name the others. Return False if nothing could be compared."""
     signs = (" (-)", " (+)") if unified else ("", "")
     output.paragraph(f"A{signs[0]}: {a.describe()}")
     output.paragraph(f"B{signs[1]}: {b.describe()}")

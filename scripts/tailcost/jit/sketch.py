@@ -22,7 +22,7 @@ from tailcost.results.records import FORMAT, Facts
 SUFFIX = ".s"
 MAX_SIZE = 16 << 10  # of the text, and of the code
 
-# Where a kernel might have put them. Programs that are this close are replayed as packed ones.
+# Addresses for the map and the code. Replay packs programs that lie this close, as kernels do.
 MAP, TEXT, ALIGN = 0xFFFF888000100000, 0xFFFFFFFFA0000000, 64
 REL32 = {ENUM_RELOC_TYPE_x64[name] for name in ("R_X86_64_PC32", "R_X86_64_PLT32")}
 LAST_BODY = bytes((0xB8, MAX_TAIL_CALLS, 0, 0, 0, 0xC9, 0xC3))  # mov eax, 33; leave; ret
@@ -46,7 +46,7 @@ class Assembled:
 
 
 def _read_object(path: Path, elf: ELFFile) -> Assembled:
-    """The sketch decides every field of the object, so each is checked before it is used."""
+    """Take the code and its jumps from the object. Check every field: the sketch sets them all."""
     sections: list[Any] = list(elf.iter_sections())
     index = [section.name for section in sections].index(".text")
     if not 0 < sections[index].data_size <= MAX_SIZE:
@@ -70,7 +70,7 @@ def _read_object(path: Path, elf: ELFFile) -> Assembled:
 
 
 def _assemble(path: Path, text: str) -> Iterator[Assembled]:
-    """The hop at each position in the chain."""
+    """Assemble the hop once for each position in the chain."""
     variants = ({"position": position, "map": MAP} for position in range(MAX_TAIL_CALLS))
     for elf in assembler.assemble(path, text, variants):
         try:

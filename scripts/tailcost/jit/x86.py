@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Capstone's view of an instruction, cut down to what the other modules ask."""
+"""Decodes x86-64 code with Capstone, and keeps the details that the other modules need."""
 
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -58,7 +58,7 @@ class Insn(NamedTuple):
 
     @property
     def kernel_pointer(self) -> int | None:
-        """A movabs of a kernel address, which is how a program names a map."""
+        """The number that a movabs loads, if it is in the kernel's range, as a map's address is."""
         is_pointer = self.mnemonic == "movabs" and (self.immediate or 0) >= KERNEL_SPACE
         return self.immediate if is_pointer else None
 
@@ -94,7 +94,7 @@ def _convert(raw: Any) -> Insn:
 
 @lru_cache(maxsize=1 << 16)
 def _at_zero(code: bytes) -> Insn:
-    """Capstone's details are slow to get, and JIT output repeats itself."""
+    """Decode one instruction as if at address 0, so that the slow details can be cached."""
     raw = next(_engine().disasm(code, 0))
     return _convert(raw) if raw.size == len(code) else Insn(0, code, ".byte", "")
 
@@ -117,12 +117,12 @@ def _decode(start: int, text: str) -> tuple[Insn, ...]:
 
 
 def decode(code: Code) -> list[Insn]:
-    """Every byte is in one instruction."""
+    """Decode all of the code. Bytes that are no instruction become ".byte"."""
     return list(_decode(code.start, code.code))
 
 
 def decode_thunk(thunk: Code) -> list[Insn]:
-    """A thunk is captured with whatever follows it. Keep it as far as control can get."""
+    """Decode a thunk as far as it can run. It is captured with whatever follows it."""
     kept, reach = [], thunk.start
     for insn in decode(thunk):
         kept.append(insn)

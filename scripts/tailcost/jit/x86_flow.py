@@ -28,6 +28,8 @@ ON_ENTRY: Holds = {"rdi": Value.CONTEXT}
 
 
 class Step(NamedTuple):
+    """An instruction, with what is known about the data that it uses."""
+
     insn: Insn
     accesses: Value | None  # what its memory operand points into
     uses: frozenset[Value]  # what the registers that it reads hold
@@ -75,9 +77,10 @@ def _agreed(a: Holds | None, b: Holds) -> Holds:
 def trace(
     insns: Sequence[Insn], on_entry: Holds = ON_ENTRY, pointers: Mapping[int, Value] = {}
 ) -> Iterator[Step]:
-    """One pass in address order. Where paths meet, only what they agree on is kept.
+    """Work out what each instruction's registers hold, in one pass in address order.
 
-    A kernel address that is not in pointers is taken for a prog array's.
+    Where paths meet, only what they agree on is kept. A kernel address that is not in pointers is
+    taken for a prog array's.
     """
     frame = dict.fromkeys(FRAME, Value.STACK)
     holds: Holds | None = {**on_entry, **frame}

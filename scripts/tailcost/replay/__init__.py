@@ -37,7 +37,7 @@ MAX_GRAPHS = 2000
 
 @dataclass(eq=False)
 class Replay:
-    """What became of one subject. Equal indices in two subjects' samples are the same process."""
+    """The replay of one subject. Equal indices in two subjects' samples are the same process."""
 
     subject: Subject
     facts: ReplayFacts
@@ -70,7 +70,7 @@ class Replay:
         return Run(first.path, first.facts, self.records())
 
     def as_subject(self) -> Subject:
-        """The fresh times, beside the counts that the subject came with."""
+        """Make a subject of the new times and the counts that the old one had."""
         first = self.subject.runs[0]
         counts = [s for run in self.subject.runs for s in run.all(Samples) if s.source == "insns"]
         run = Run(first.path, first.facts, [*counts, self.facts, *self.samples])
@@ -81,7 +81,7 @@ class Replay:
         self.broken |= isinstance(error, BrokenError)
 
     def note(self, texts: Sequence[str]) -> None:
-        """Of several remarks on one topic, which is what precedes a colon, the last one stays."""
+        """Add remarks. One replaces an earlier one that starts with the same words and a colon."""
         by_topic = {text.partition(":")[0]: text for text in (*self.notes, *texts)}
         self.notes = list(by_topic.values())
 

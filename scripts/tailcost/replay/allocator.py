@@ -17,14 +17,14 @@ PREAMBLES = 0, 16, 5
 
 
 def _starts(size: int, preamble: int) -> list[int]:
-    """Where in a chunk a function can start: anywhere in the room that its image leaves."""
+    """List the offsets in a chunk at which the kernel may start a function of this size."""
     image = ALIGN * math.ceil((preamble + size) / ALIGN)
     hole = min(LEAST_HOLE + -(HEADER + image + LEAST_HOLE) % CHUNK, CHUNK - HEADER)
     return [(HEADER + offset + preamble) % CHUNK for offset in range(0, hole, ALIGN)]
 
 
 def _preamble(functions: Sequence[tuple[int, int]]) -> int:
-    """The one that explains the most addresses. A tie goes to none, as most kernels have."""
+    """Choose the preamble that fits the most addresses. In a tie it is 0, as in most kernels."""
 
     def explained(preamble: int) -> int:
         return sum(start % CHUNK in _starts(size, preamble) for start, size in functions)
@@ -40,7 +40,10 @@ def _share_a_page(sizes: dict[int, int]) -> bool:
 
 
 def allocator_of(graphs: Iterable[Graph]) -> Allocator:
-    """From all of one boot's graphs, since a few addresses may agree by chance. 4.19 hides them."""
+    """Infer how a kernel places code, from all the graphs of one boot.
+
+    The few addresses of one graph may agree by chance. 4.19 does not tell them at all.
+    """
     by_graph = [{f.start: f.end - f.start for f in g.functions if f.addr} for g in graphs]
     packed = any(map(_share_a_page, by_graph))
     functions = [function for own in by_graph for function in own.items()]

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Where a replayed figure is not the kernel's, as far as that can be told."""
+"""Warns of replayed figures that are known to differ from what the kernel would take."""
 
 import re
 import statistics
@@ -80,7 +80,7 @@ def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
 
 
 def on_store_bypass() -> list[str]:
-    """A container may impose this, and it changes what a store and a load of the counter cost."""
+    """Say if store bypass is off, as in some containers. That changes what the counter costs."""
     status = Path("/proc/self/status").read_text()
     if re.search(r"^Speculation_Store_Bypass:\s*thread.*mitigated", status, re.MULTILINE):
         return ["replayed with store bypass disabled, unlike kernel code."]

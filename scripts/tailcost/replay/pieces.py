@@ -43,7 +43,7 @@ class Allocator(NamedTuple):
 
 @dataclass
 class Plan:
-    """A graph with no address in it. Equal plans are the same code."""
+    """A graph's code and data with all addresses taken out. Equal plans mean equal code."""
 
     allocator: Allocator
     pieces: list[Piece]
@@ -52,7 +52,7 @@ class Plan:
     fresh: bool = False  # the context and the piece before it, the packet, are reset for each run
 
     def add_cut(self, entry: int, at: int, by: int) -> None:
-        """Give an entry its own copy of the code and the prog arrays, in which by replaces at."""
+        """Give an entry its own copy of the code and the arrays, with piece by in place of at."""
         own = [
             number
             for number, piece in enumerate(self.pieces[: self.context])

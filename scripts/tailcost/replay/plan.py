@@ -23,7 +23,7 @@ RETURN_THUNK = re.compile(r"return_thunk|return_skl|safe_ret")
 
 
 def _stand_in(thunk: Code) -> Code:
-    """The usual form of a thunk whose bytes cannot be had, or cannot run here."""
+    """Make the usual code of a thunk whose own bytes could not be read, or cannot run here."""
     register = thunk.name.rpartition("_")[2]
     if RETURN_THUNK.search(thunk.name):
         return Code(thunk.addr, "c3", thunk.name)
@@ -37,7 +37,7 @@ def _stand_in(thunk: Code) -> Code:
 
 
 def _runs_here(thunk: Code) -> bool:
-    """The return thunk of call depth tracking uses per-CPU data."""
+    """Whether a thunk can run in user space. That of call depth tracking uses per-CPU data."""
     try:
         vet.check_instructions(x86.decode_thunk(thunk))
     except CannotReplayError:
@@ -46,7 +46,7 @@ def _runs_here(thunk: Code) -> bool:
 
 
 class Linker:
-    """The first pieces are the functions, and then the thunks that they turn out to need."""
+    """Makes a piece of each function, and then of each thunk that the code turns out to need."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -96,7 +96,7 @@ class Linker:
         return len(self.codes) - 1, 0
 
     def piece(self, number: int) -> Piece:
-        """With the branches that leave it resolved, and their kernel distances wiped."""
+        """Make a piece, in which each branch that leaves it is a relocation and holds zeroes."""
         code, in_thunk = self.codes[number], number >= self.nr_functions
         piece = Piece(Kind.THUNK if in_thunk else Kind.FUNCTION, bytearray.fromhex(code.code))
         if in_thunk:
@@ -112,7 +112,7 @@ class Linker:
         return piece
 
     def steps(self, pointers: dict[int, Pointer]) -> Iterator[Step]:
-        """A subprogram starts with the arguments of the first call to it."""
+        """Trace all the code. A subprogram is taken to get the arguments of its first call."""
         kinds = {address: pointer.kind for address, pointer in pointers.items()}
         for program in self.graph.programs:
             on_entry = {program.functions[0].start: x86_flow.ON_ENTRY}
@@ -146,7 +146,7 @@ def _check_shape(graph: Graph) -> None:
 
 
 def prepare(graph: Graph, allocator: Allocator | None = None) -> tuple[Plan, list[str]]:
-    """Also gives remarks on the thunks that needed a stand-in. Raises if it must not be timed."""
+    """Return the plan, and a remark for each thunk that was replaced. Or raise, if it is unfit."""
     _check_shape(graph)
     linker = Linker(graph)
     pieces: list[Piece] = []

@@ -78,17 +78,17 @@ def _run(
     ends = np.cumsum([len(plan.entries) for plan in plans])
     size = len(done.stdout) - 24
     if done.returncode or size <= 0 or size % (8 * (ends[-1] + 1)):
-        raise BrokenError(message or "it ended the runner")
+        raise BrokenError(message or "it exited before it returned a result")
     numbers = np.frombuffer(done.stdout)
     if not (np.isfinite(numbers) & (numbers >= 0)).all():
-        raise BrokenError("it ended the runner")
+        raise BrokenError("it exited before it returned a result")
     preempted, jumps, nops = numbers[:3].tolist()
     *by_plan, reference = np.split(numbers[3:].reshape(ends[-1] + 1, -1), ends)
     return Process(by_plan, float(np.median(reference)), Least(jumps, nops), int(preempted))
 
 
 def try_out(plan: Plan) -> None:
-    """Alone, so that a fault is laid at the right door. Raises BrokenError."""
+    """Run a graph once by itself, so that a crash names its graph. Raises BrokenError."""
     _run([plan], bytes(plan), 0, TRIAL_LIMIT)
 
 
@@ -98,16 +98,16 @@ def nr_alone(references: Iterable[float], least: Least) -> int:
 
 
 def worth_keeping(references: Sequence[float], least: Least) -> list[int]:
-    """The processes that had their own core. If they are too few, the next best make up for it."""
+    """Choose the processes that had a core to themselves, and the next best if those are few."""
     best_first = sorted(range(len(references)), key=references.__getitem__)
     return sorted(best_first[: max(nr_alone(references, least), MIN_PROCESSES)])
 
 
 def sample(plans: Sequence[Plan], budget: float, least: Least = UNKNOWN) -> list[Process]:
-    """Many short processes, since each holds fixed what moves a figure more than noise does.
+    """Time the plans in many short processes.
 
-    That is the runner's own addresses, the physical pages that it gets, and the core
-    that it runs on. least is what earlier processes found.
+    One process would keep its addresses, its physical pages and its core throughout, and those
+    move a figure more than noise does. least is what earlier processes found.
     """
     encoded = b"".join(map(bytes, plans))
     seconds = max(min(budget / PROCESSES, MAX_SLICE), 0.001)

@@ -60,7 +60,7 @@ def _values_offset(graph: Graph) -> int:
 
 
 class StandIns:
-    """Adds pieces of data to those of the code."""
+    """Appends the maps, the packet and the context to a plan's pieces."""
 
     def __init__(self, graph: Graph, layout: Layout, pieces: list[Piece], mains: list[int]) -> None:
         self.graph, self.layout, self.pieces, self.mains = graph, layout, pieces, mains
@@ -79,7 +79,7 @@ class StandIns:
         return len(self.pieces) - 1
 
     def _prog(self, program: int) -> int:
-        """Each struct bpf_prog starts a page in the kernel too, so they share one cache set."""
+        """Add a struct bpf_prog. Each starts a page, as in the kernel, so all share a cache set."""
         if program not in self.progs:
             code = Reloc(self.layout.bpf_func, self.mains[program], 0, absolute=True)
             self.progs[program] = self._add(b"", code.at + 8, PAGE_SIZE, [code])
@@ -97,7 +97,7 @@ class StandIns:
         return self._add(header, ptrs + 8 * array.max_entries, 1024, slots)
 
     def place_of(self, pointer: Pointer) -> tuple[int, int]:
-        """The piece, and the offset in it."""
+        """Return the piece that a pointer leads into, and the offset in it."""
         target = pointer.map
         assert target
         if id(target) not in self.maps:
@@ -112,7 +112,7 @@ class StandIns:
         return self.maps[id(target)], offset
 
     def context(self) -> int:
-        """It is the last piece, and the packet the one before."""
+        """Add the packet and then the context, and return the context's piece."""
         packet = bytes.fromhex(self.graph.packet)
         queue = self._add(b"", 256, 256, [])
         buffer = self._add(bytes(HEADROOM) + packet, PAGE_SIZE, PAGE_SIZE, [])

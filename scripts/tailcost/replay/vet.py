@@ -84,7 +84,10 @@ def _check_context(step: Step, context: Sequence[ContextField]) -> None:
 
 
 def check_accesses(steps: Iterable[Step], context: Sequence[ContextField] | None) -> Layout:
-    """What these checks cannot follow is left to the sandbox, and to the proof of each run."""
+    """Refuse code that uses kernel data which has no stand-in, and learn the fields' offsets.
+
+    What this cannot follow is caught by the sandbox, or by a run that gives the wrong result.
+    """
     offsets: dict[str, int] = {}
     for step in steps:
         memory = step.insn.memory

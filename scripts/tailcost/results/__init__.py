@@ -73,7 +73,7 @@ class Run:
         return self.processor(source).name
 
     def digest(self) -> bytes:
-        """The same for a copy, however it was saved, and whether or not a replay was added."""
+        """Identify the run. A copy has the same digest, even if a replay was added to it."""
         own = itertools.takewhile(lambda record: not isinstance(record, End), self.records)
         return hashlib.sha256(msgspec.msgpack.encode([self.facts, *own])).digest()
 
@@ -160,7 +160,7 @@ def read_file(path: Path, contents: bytes | None = None) -> list[Run]:
 
 
 def files(paths: Iterable[Path]) -> list[Path]:
-    """A folder stands for the *.jsonl files in and below it. No file counts twice."""
+    """List the files, with each folder replaced by the *.jsonl files below it, and none twice."""
     found: dict[Path, Path] = {}
     for path in paths:
         inside = sorted(path.rglob("[!.]*.jsonl")) if path.is_dir() else [path]
@@ -171,7 +171,7 @@ def files(paths: Iterable[Path]) -> list[Path]:
 
 
 def read(paths: Iterable[Path]) -> Iterator[Run]:
-    """Holds one file in memory at a time. No run counts twice."""
+    """Yield each run once. Only one file is in memory at a time."""
     seen: dict[bytes, Path] = {}
     for path in files(paths):
         for run in read_file(path):
@@ -184,7 +184,7 @@ def read(paths: Iterable[Path]) -> Iterator[Run]:
 
 
 def is_results_file(path: Path) -> bool:
-    """By its start, so that a damaged one counts too."""
+    """Whether a file starts as results do. So a damaged one counts too."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
@@ -192,5 +192,5 @@ def is_results_file(path: Path) -> bool:
 
 
 def append(path: Path, records: Iterable[Record]) -> None:
-    """The file gets all of the records or none."""
+    """Add records to a file: all of them, or on an error none."""
     write_atomically(path, path.read_bytes() + msgspec.json.Encoder().encode_lines(records))

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The one description of a CPU."""
+"""Names a CPU and its architecture, in the same way everywhere."""
 
 import re
 from dataclasses import dataclass
@@ -36,11 +36,11 @@ class Cpu:
 
     @property
     def generation(self) -> str:
-        """A hypervisor may give several generations of CPU one name."""
+        """Its family and model. A hypervisor may give several generations of CPU one name."""
         return f"family {self.family}, model {self.model}" if self.family else ""
 
     def may_be(self, other: "Cpu") -> bool:
-        """Not every file records the generation."""
+        """Whether two can be the same CPU. Older files do not record the generation."""
         generations = {self.generation, other.generation} - {""}
         return self.name == other.name and len(generations) <= 1
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What every record is built from. The bounds keep a damaged file from costing time or memory."""
+"""The types of the records' fields. Their bounds keep a damaged file from costing much."""
 
 from typing import Annotated, Literal
 

@@ -53,7 +53,7 @@ ByCase = dict[str, Figure]
 
 
 def _span(series: list[Samples]) -> stats.Interval | None:
-    """Runs disagree if their medians are far apart, and their own intervals do not meet."""
+    """Return the least and the most of the runs, if they are far apart and do not overlap."""
     runs = sorted(
         (stats.of_loads(samples.values, samples.resolution) for samples in series),
         key=lambda estimate: estimate.value,
@@ -113,7 +113,7 @@ def _above_empty_chain(run: Run) -> Run:
 
 
 def of_curves(runs: Iterable[Run]) -> list[Figure]:
-    """What each length adds to a run with no call, load by load: the loop's own cost varies."""
+    """What each length adds to a run with no call. Subtracting load by load cancels the loop."""
     return of_runs(map(_above_empty_chain, runs))
 
 

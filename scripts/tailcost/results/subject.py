@@ -29,7 +29,7 @@ class Subject:
 
     @property
     def graphs(self) -> dict[str, Graph]:
-        """By name. Two runs' graphs differ only in their addresses."""
+        """Its graphs by name. All its runs have the same code, so the last one's are used."""
         return {graph.name: graph for run in self.runs for graph in run.graphs}
 
     @property
@@ -57,7 +57,7 @@ def boot_options(facts: Facts) -> list[str]:
 
 
 def unusual_settings(facts: Facts) -> list[str]:
-    """Those that change what the JIT emits, or what a run costs."""
+    """List the settings that change what the JIT emits or what a run costs, and are not usual."""
     usual = {"bpf_jit_enable": "1", "bpf_jit_harden": "0"}
     found = [f"{k}={v}" for k, v in facts.sysctls.items() if v != usual.get(k, v)]
     if facts.bpf_stats:
@@ -68,7 +68,7 @@ def unusual_settings(facts: Facts) -> list[str]:
 
 
 def _traits(facts: Facts) -> list[list[str]]:
-    """All that makes two runs of one name differ, with what says most to a reader first."""
+    """List what can set two runs of one name apart. What tells a reader most comes first."""
     return [
         [arch_name(facts.arch)],
         unusual_settings(facts),
@@ -99,7 +99,7 @@ def tell_apart(subjects: Sequence[Subject]) -> None:
 
 
 def group(runs: Iterable[Run]) -> list[Subject]:
-    """No two subjects get one name."""
+    """Sort runs into subjects, and give each a name of its own."""
     groups: dict[str, list[Run]] = defaultdict(list)
     for run in runs:
         groups[repr((run.name, _traits(run.facts)))].append(run)
