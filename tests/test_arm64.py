@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bench.arm64_mutations import MUTANTS
 from support import SAMPLE, records, rows, run, tailcost, vmtest
 from tailcost import results
 from tailcost.jit import arm64_listing
@@ -86,6 +87,15 @@ def test_it_is_not_replayed_and_not_compared_with_x86(guest):
     assert not re.search("the (fewest|least) is", summary)
 
 
+def test_a_baseline_is_judged_by_behaviour(guest, tmp_path):
+    command = ["-o", tmp_path, "--", "./test_progs", "-a", "tailcall_cost/static/*"]
+    said = vmtest(*ARCH, "-k", "v6.12", "--baseline", guest.results, *command).stdout
+    assert re.search(r"Verdict: +ok", said)
+    assert re.search(r"Not checked: +speed, which was not timed", said)
+    said = vmtest("-k", "v6.12", "--baseline", guest.results, status=125).stderr
+    assert "holds results for arm64. Add --arch arm64." in said
+
+
 def test_an_emulator_that_does_not_count_gives_no_time(tmp_path):
     """A packed image is as good as a plain one."""
     image = tmp_path / "Image.gz"
@@ -144,3 +154,14 @@ def test_counts_are_whole_and_the_same_on_a_rerun(tmp_path, series):
     first = counts("a")
     assert first == counts("b")
     assert all(n == int(n) for (test, _), v in first.items() if test == "tailcall_cost" for n in v)
+
+
+@pytest.mark.slow
+def test_a_jit_without_its_landing_pad_has_regressed(tmp_path):
+    """Only a kernel with BTI, on a CPU that enforces it, shows this. An x86 one has no say."""
+    (mutant,) = (each for each in MUTANTS if each.name == "arm64-no-landing-pad")
+    (tmp_path / "diff").write_text(mutant.diff(resolve("build:v6.12").read))
+    options = ["-k", "v6.12", "--patch", tmp_path / "diff", "-o", tmp_path]
+    assert "crashed" in vmtest(*ARCH, *options, status=1, timeout=3600).stdout
+    said = " ".join(vmtest(*options, status=125, timeout=3600).stdout.split())
+    assert "was not built: add --arch arm64" in said

@@ -89,7 +89,7 @@ def _run(args: Options) -> int:
     if args.baseline:
         from vmtest import handover
 
-        baseline = handover.read_baseline(args.baseline, modes)
+        baseline = handover.read_baseline(args.baseline, modes, args.arch)
 
     machine = choose_machine(args, job, [each.facts for each in baseline])
     config = kconfig.from_arguments(args.config)

@@ -15,6 +15,8 @@ class Arch:
     folder: str  # in a kernel tree
     image: str  # make's target, which ends up in the folder's boot/
     toolchain: str = ""  # the prefix of the cross compiler. Without one, the host's tools serve.
+    compiler_flags: str = ""
+    make_variables: tuple[str, ...] = ()
 
     # Booting it.
     console: str = "ttyS0,115200"
@@ -42,6 +44,7 @@ X86_64 = Arch(
     debian="amd64",
     folder="arch/x86",
     image="bzImage",
+    compiler_flags=" -fcf-protection=none",
     kernel_arguments=("reboot=t",),
     icount_arguments=(
         # The TSC ticks once an instruction. Saying so leaves no calibration error.
@@ -63,6 +66,13 @@ ARM64 = Arch(
     folder="arch/arm64",
     image="Image",
     toolchain="aarch64-linux-gnu-",
+    make_variables=(
+        "CROSS_COMPILE=aarch64-linux-gnu-",
+        # Kconfig keeps BTI from a kernel that GCC builds, because of GCC's bug 106671: a function
+        # may lack its landing pad if it is called from over 128 MiB away. Ours is far smaller.
+        "CONFIG_ARM64_BTI_KERNEL=$(and $(CONFIG_ARM64_BTI),$(CONFIG_ARM64_PTR_AUTH_KERNEL))",
+        "KCPPFLAGS=$(if $(CONFIG_ARM64_BTI_KERNEL),-DCONFIG_ARM64_BTI_KERNEL=1)",
+    ),
     console="ttyAMA0",
     # The JIT loads an address with fewer instructions if 16 of its bits are all 0 or all 1.
     # Without random seeds, the addresses and so the counts are the same in every boot.

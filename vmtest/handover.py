@@ -12,6 +12,7 @@ from tailcost.booted import BootedKernel, Request
 from tailcost.evaluate import evaluate
 from tailcost.results.subject import Subject
 from tailcost.suites import Coverage, Suite
+from vmtest.arch import Arch
 from vmtest.arguments import Options
 from vmtest.errors import EXIT_SKIP, say
 from vmtest.guests import matrix, tracing
@@ -19,12 +20,11 @@ from vmtest.guests.guest import Guest, Mode
 from vmtest.guests.matrix import Boots
 from vmtest.kernels import patches
 from vmtest.kernels.patches import Patch
-from vmtest.kernels.source import JIT
 
 
-def read_baseline(path: Path, modes: Iterable[Mode | None]) -> list[Subject]:
+def read_baseline(path: Path, modes: Iterable[Mode | None], arch: Arch) -> list[Subject]:
     """Read --baseline before any kernel is built, and refuse one that lacks a requested mode."""
-    subjects = baseline.read(path)
+    subjects = baseline.read(path, arch.uname)
     for mode in filter(None, modes):
         baseline.choose(subjects, mode.jump, mode.label)
     return subjects
@@ -82,7 +82,7 @@ def hand_over(
         threshold=args.threshold,
         no_replay=args.no_replay,
         patch_titles=[patch.title for patch in series],
-        patched_outside_jit=[name for name in patches.built_files(series) if name != JIT],
+        patched_outside_jit=[n for n in patches.built_files(series) if n != args.arch.jit],
         baseline=earlier,
     )
     return evaluate(_booted_kernels(outcomes, selftests), request)

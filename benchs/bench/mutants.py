@@ -9,12 +9,15 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from bench import arm64_mutations
 from bench.measure import VMTEST, Result
-from bench.mutations import MUTANTS, Mutant
+from bench.mutations import MUTANTS as X86_MUTANTS
+from bench.mutations import Mutant
 from tailcost.errors import TailcostError
 from vmtest.kernels.resolve import resolve
 from vmtest.kernels.source import Source
 
+MUTANTS = (*X86_MUTANTS, *arm64_mutations.MUTANTS)
 AIMS = {
     "broken": "broken mutants that were called broken",
     "slower": "slower mutants whose row was called slower",
@@ -27,7 +30,7 @@ AIMS = {
 def _chosen() -> list[Mutant]:
     names = os.environ.get("MUTANTS", "").replace(",", " ").split()
     if unknown := set(names) - {mutant.name for mutant in MUTANTS}:
-        raise TailcostError(f"no mutant {', '.join(unknown)}. See benchs/bench/mutations.py.")
+        raise TailcostError(f"no mutant {', '.join(unknown)}. See benchs/bench/*mutations.py.")
     return [mutant for mutant in MUTANTS if mutant.name in names or not names]
 
 
@@ -42,7 +45,16 @@ def _try(mutant: Mutant, scratch: Path) -> subprocess.CompletedProcess[str]:
         for name, text in mutant.texts(source.read).items():
             (tree / name).write_text(text)
     return subprocess.run(
-        [*VMTEST, "-k", tree, "--patch", patch, "-o", scratch / mutant.name],
+        [
+            *VMTEST,
+            f"--arch={mutant.arch}",
+            "-k",
+            tree,
+            "--patch",
+            patch,
+            "-o",
+            scratch / mutant.name,
+        ],
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,

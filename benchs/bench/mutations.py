@@ -33,6 +33,7 @@ class Mutant:
     series: str = "6.12"
     row: str = ""  # that a slower one must be blamed for
     example: str = ""  # a patch in examples/ that stands for the edits
+    arch: str = "x86_64"
     undoes: bool = False  # the edits are in the base, and the patch takes them out
 
     def texts(self, read: Callable[[str], str]) -> dict[str, str]:

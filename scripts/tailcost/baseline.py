@@ -8,15 +8,19 @@ from tailcost import results
 from tailcost.errors import TailcostError
 from tailcost.results import subject
 from tailcost.results.case import COST_TEST
+from tailcost.results.cpu import X86_64, arch_name
 from tailcost.results.subject import Subject
 
 
-def read(path: Path) -> list[Subject]:
+def read(path: Path, arch: str = X86_64) -> list[Subject]:
     """Return one subject for each kernel and retpoline mode in a results file or folder."""
     subjects = subject.group(results.read([path]))
     if not any(graph.has_code for each in subjects for graph in each.graphs.values()):
         raise TailcostError(f"{path} holds no JIT output to replay. Make it with -k KERNEL -o DIR.")
-    return subjects
+    if not (own := [each for each in subjects if each.facts.arch == arch]):
+        theirs = arch_name(subjects[0].facts.arch)
+        raise TailcostError(f"{path} holds results for {theirs}. Add --arch {theirs}.")
+    return own
 
 
 def dynamic_jump(kernel: Subject | None) -> str | None:

@@ -15,8 +15,9 @@ from tailcost.results.mitigations import Imitation
 from vmtest import tools
 from vmtest.arch import Arch
 from vmtest.errors import VmtestError
-from vmtest.guests import libraries, userland
+from vmtest.guests import libraries
 from vmtest.guests.guest import Guest
+from vmtest.kernels import userland
 
 FOLDERS = ("bin", "dev", "modules", "out", "proc", "sys", "tailcost", "tmp")
 SUITE = "tailcost/test_progs"

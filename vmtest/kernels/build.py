@@ -12,22 +12,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vmtest import tools
+from vmtest.arch import X86_64, Arch
 from vmtest.errors import VmtestError, say
 from vmtest.kernels import cache, changed_code, kconfig
 from vmtest.kernels.kernel import Kernel, check_entry
 from vmtest.kernels.patches import Patch, changed_files
-from vmtest.kernels.source import JIT, Source
+from vmtest.kernels.source import Source
 
 NEEDED = ("gcc", "make", "bc", "bison", "flex")
 PROGRESS_EVERY = 15  # seconds
 FIRST_ERROR = re.compile(r"\berror:|\bError:|undefined reference|No space left|not found|\*\*\*")
 
 MAKE_VARIABLES = (
-    "ARCH=x86_64",
+    "ARCH={arch.name}",
     "LOCALVERSION=",
     # Old trees assume the defaults of the compilers of their day. A tree's own flags come
     # later and win. -w, because the host tools turn every new warning into an error.
-    "CC=gcc -std=gnu11 -fcf-protection=none",
+    "CC={arch.toolchain}gcc -std=gnu11{arch.compiler_flags}",
     "HOSTCC=gcc -std=gnu11 -fcommon -w",
     # The user and host end up in results files, which people mail around.
     "KBUILD_BUILD_USER=tailcost",
@@ -63,17 +64,23 @@ class BuildError(VmtestError):
         self.first_error = first_error
 
 
+def make_variables(arch: Arch) -> tuple[str, ...]:
+    return *(each.format(arch=arch) for each in MAKE_VARIABLES), *arch.make_variables
+
+
 def switches_retpolines_at_boot(source: Source) -> bool:
     """Whether a boot option can turn the JIT's retpolines off.
 
     Since 87c87ecd00c5 the JIT tests the CPU feature, and before that the config option.
     """
-    return "X86_FEATURE_RETPOLINE" in source.read(JIT)
+    return "X86_FEATURE_RETPOLINE" in source.read(source.arch.jit)
 
 
 def _can_have_exceptions(source: Source) -> bool:
     """Whether the tree has bpf_throw(), and pahole is there to make the BTF that it needs."""
-    return "bpf_jit_supports_exceptions" in source.read(JIT) and bool(shutil.which("pahole"))
+    return "bpf_jit_supports_exceptions" in source.read(source.arch.jit) and bool(
+        shutil.which("pahole")
+    )
 
 
 def _only_for(objects: Sequence[str], flags: str) -> str:
@@ -85,7 +92,8 @@ class Workspace:
     """A build folder in the cache: a copy of the source, and the objects of the last build."""
 
     path: Path
-    variables: tuple[str, ...] = MAKE_VARIABLES
+    arch: Arch
+    variables: tuple[str, ...]
     with_line_tables: Sequence[str] = ()  # objects, by their paths in the tree
 
     @property
@@ -146,10 +154,10 @@ class Workspace:
         """
         finder = changed_code.Finder(self.tree, self.objects, originals)
         workspace = replace(self, with_line_tables=finder.find_objects())
-        workspace.make("bzImage", log)
+        workspace.make(workspace.arch.image, log)
         if not set(needed := finder.find_objects()) <= set(workspace.with_line_tables):
             workspace = replace(self, with_line_tables=needed)
-            workspace.make("bzImage", log)
+            workspace.make(workspace.arch.image, log)
         finder.save(entry)
         return workspace
 
@@ -157,9 +165,9 @@ class Workspace:
         """Copy the test module and the BTF to the kernel's entry, before a build replaces them."""
         self.make("modules", log)
         module = next(self.objects.glob(f"lib/**/{TEST_MODULE}"))
-        tools.run(["objcopy", "--strip-debug", module, entry / TEST_MODULE])
+        tools.run([self.arch.tool("objcopy"), "--strip-debug", module, entry / TEST_MODULE])
         only_btf = ["--output-target=binary", "--only-section=.BTF"]
-        tools.run(["objcopy", *only_btf, self.objects / "vmlinux", entry / BTF])
+        tools.run([self.arch.tool("objcopy"), *only_btf, self.objects / "vmlinux", entry / BTF])
 
     def configure(
         self, config: kconfig.Config, extra: kconfig.Config, version: object, log: Path
@@ -191,11 +199,12 @@ class Workspace:
 
 @contextmanager
 def open_workspace(
-    source: Source, extra: kconfig.Config, variables: tuple[str, ...] = MAKE_VARIABLES
+    source: Source, extra: kconfig.Config, variables: tuple[str, ...] = ()
 ) -> Iterator[Workspace]:
     """Lock the build folder of this source and config, and make it if it is new."""
-    with cache.workspace("builds", cache.digest(source.path, extra)) as path:
-        yield Workspace(path, variables)
+    others = () if source.arch is X86_64 else (source.arch.name,)
+    with cache.workspace("builds", cache.digest(source.path, extra, *others)) as path:
+        yield Workspace(path, source.arch, variables or make_variables(source.arch))
 
 
 def run_make(folder: Path, arguments: Sequence[str], log: Path, *, top: Path) -> None:
@@ -250,12 +259,13 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     The kernels with and without the patches share one workspace, so they are built alike and the
     second build is incremental.
     """
-    for tool in NEEDED:
+    arch = source.arch
+    for tool in (*NEEDED, arch.tool("gcc")):
         tools.require(tool)
     if extra.get("CONFIG_DEBUG_INFO_BTF") == "y":
         tools.require("pahole")
     version, origin = source.version(), _origin(source, patches)
-    base, variables = kconfig.base(extra), tuple(MAKE_VARIABLES)
+    base, variables = kconfig.base(extra), make_variables(arch)
     if _can_have_exceptions(source):
         base |= kconfig.load(kconfig.FRAGMENTS / "exceptions.config")
         # Whoever asks for debug information gets all of it.
@@ -264,8 +274,10 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     # In old trees, a kernel that has the interpreter starts with the JIT off.
     if "BPF_JIT_DEFAULT_ON" not in source.read("kernel/bpf/core.c"):
         base["CONFIG_BPF_JIT_ALWAYS_ON"] = "y"
+    if (own := kconfig.FRAGMENTS / f"{arch.name}.config").exists():
+        base |= kconfig.load(own)
     config = {k: v for k, v in base.items() if k not in extra} | kconfig.required(extra)
-    recipe = (config, variables, tools.run(["gcc", "--version"]))
+    recipe = (config, variables, tools.run([arch.tool("gcc"), "--version"]))
     inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
     name = f"{version}-built-{inputs}"
 
@@ -282,8 +294,8 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
                 originals = {name: source.read(name) for name in changed_files(patches)}
                 built = workspace.make_patched(originals, entry, log)
             else:
-                workspace.make("bzImage", log)
-            shutil.copy(workspace.objects / "arch/x86/boot/bzImage", entry / "vmlinuz")
+                workspace.make(workspace.arch.image, log)
+            shutil.copy(workspace.objects / arch.folder / "boot" / arch.image, entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")
             if TESTS_CONFIG.items() <= extra.items():
                 built.keep_for_selftests(entry, log)

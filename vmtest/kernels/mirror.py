@@ -13,6 +13,7 @@ SIGNS_OF_A_BUILD = (
     ".config",
     "include/config",
     "arch/x86/include/generated",
+    "arch/arm64/include/generated",
     "scripts/basic/fixdep",
 )
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from vmtest import tools
+from vmtest.arch import Arch
 from vmtest.errors import VmtestError, say
-from vmtest.kernels import build, cache, kconfig
+from vmtest.kernels import build, cache, kconfig, userland
 from vmtest.kernels.kernel import Kernel, Selftests
 from vmtest.kernels.patches import Patch
 from vmtest.kernels.source import Source
@@ -19,7 +20,7 @@ TEST = "prog_tests/tailcalls.c"
 NEEDED = ("clang", "objcopy", "openssl", "pahole", "rsync")
 
 # The parts of the tree that the selftests' Makefile reads, and large folders in them that it skips.
-PARTS = ("Kbuild", "Makefile", "tools", "scripts", "include", "kernel/bpf", "arch/x86")
+PARTS = ("Kbuild", "Makefile", "tools", "scripts", "include", "kernel/bpf")
 NOT_COPIED = ("/tools/perf", "/include/dt-bindings", "/include/drm", "/include/sound")
 # Files left by a build inside the user's tree. They were made from the code without the patches.
 GENERATED = ("*.skel.h", "*.d", f"/{SELFTESTS}/tools", f"/{SELFTESTS}/test_progs", "tests.h")
@@ -28,6 +29,7 @@ GENERATED = ("*.skel.h", "*.d", f"/{SELFTESTS}/tools", f"/{SELFTESTS}/test_progs
 PROGRAM = re.compile(r'"(\w+)\.(?:skel\.h|bpf\.o|o)"')
 RUNNERS_PROGRAM = "btf_data"  # the runner takes its own BTF from this one
 
+NO_DISASSEMBLER = ("feature-llvm=0", "SKIP_LLVM=1")
 MAKE_VARIABLES = (
     # Leave out other tests' skeletons, modules and helper programs. Some need a newer clang.
     "LSKELS=",
@@ -58,13 +60,33 @@ def _disassembler() -> tuple[str, ...]:
         if (headers / "llvm-c/Disassembler.h").exists():
             return ("feature-llvm=1",)
     say(f"{JIT_TEST} will be skipped, since it needs the package llvm-dev")
-    return ("feature-llvm=0", "SKIP_LLVM=1")
+    return NO_DISASSEMBLER
 
 
-def _copy_parts(tree: Path, copy: Path) -> None:
+def _make_variables(arch: Arch) -> tuple[str, ...]:
+    """For another architecture the runner is static, since its guest has no libraries."""
+    if not arch.toolchain:
+        return *MAKE_VARIABLES, *_disassembler()
+    root = userland.sysroot(arch)
+    flags = " ".join(userland.compiler_flags(arch, root))
+    return (
+        *MAKE_VARIABLES,
+        *NO_DISASSEMBLER,
+        f"ARCH={arch.name}",
+        f"CROSS_COMPILE={arch.toolchain}",
+        f"CC={arch.tool('gcc')} {flags}",
+        f"CLANG_TARGET_ARCH=--target={arch.toolchain.rstrip('-')} --sysroot={root}",
+        "LDLIBS=-static -lelf -lz -lrt -lpthread",
+        "PKG_CONFIG=false",  # it would offer this machine's libpcap
+        # The runner only needs this file to exist, and the host's own bpftool is built anyway.
+        "TRUNNER_BPFTOOL=$(DEFAULT_BPFTOOL)",
+    )
+
+
+def _copy_parts(tree: Path, arch: Arch, copy: Path) -> None:
     """Copy the parts of a kernel tree that the BPF selftests need to build."""
     excluded = [f"--exclude={pattern}" for pattern in (*NOT_COPIED, *GENERATED)]
-    tools.run(["rsync", "--archive", "--relative", *excluded, *PARTS, copy], cwd=tree)
+    tools.run(["rsync", "--archive", "--relative", *excluded, *PARTS, arch.folder, copy], cwd=tree)
 
 
 def _remove_other_tests(folder: Path) -> None:
@@ -91,7 +113,7 @@ def _build_runner(
     """
     built = kernel.image.parent
     compiler = tools.run(["clang", "--version"])
-    variables = (*MAKE_VARIABLES, *_disassembler())
+    variables = _make_variables(source.arch)
     name = f"{built.name}-{cache.digest(variables, compiler)}"
 
     def fill(entry: Path) -> None:
@@ -99,7 +121,7 @@ def _build_runner(
         copy = entry / "tree"
         with build.open_workspace(source, extra) as workspace:
             workspace.check_out(source, patches)
-            _copy_parts(workspace.tree, copy)
+            _copy_parts(workspace.tree, source.arch, copy)
         log = workspace.path / f"{name}.log"
         log.write_text("")
         folder = copy / SELFTESTS

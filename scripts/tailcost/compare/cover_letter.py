@@ -125,7 +125,16 @@ def _change_lines(modes: Sequence[Pairing]) -> Iterator[Line]:
         rows = f"{len(times)} rows" + (f" in {timed_modes} modes" if timed_modes > 1 else "")
         same = sum(change.same_code for change in times)
         yield "Timed:", f"{rows}, by {sources}; {same} of them have the same code"
-    deciding = [(change, mode) for mode in modes for change in mode.changes if change.decides]
+    # Where nothing can be timed, the counts are listed although they decide nothing.
+    deciding = [
+        (change, mode)
+        for mode in modes
+        for change in mode.changes
+        if change.decides or not mode.can_be_timed
+    ]
+    if deciding and not modes[0].can_be_timed:
+        same = sum(change.verdict == "same" for change, _ in deciding)
+        yield "Counted:", f"the instructions of {len(deciding)} rows; {same} of them are the same"
     deciding.sort(key=lambda each: -abs(each[0].percent or 0))
     labels = {"slower": "Slower:", "faster": "Faster:", "more": "More:", "fewer": "Fewer:"}
     for verdict, label in labels.items():
@@ -141,7 +150,9 @@ def _change_lines(modes: Sequence[Pairing]) -> Iterator[Line]:
 
 def _speed_not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[str]:
     times = [change for mode in modes for change in _times(mode)]
-    if not times:
+    if not modes[0].can_be_timed:
+        yield "speed, which was not timed: replay runs only x86-64 code"
+    elif not times:
         yield "speed"
     elif not any(change.row.source == "native" for change in times):
         outside = request.patched_outside_jit
@@ -163,7 +174,7 @@ def _speed_not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[s
 def _not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[str]:
     first = modes[0]
     yield from _speed_not_checked(modes, request)
-    if len(modes) == 1 and not first.ours.checks:
+    if len(modes) == 1 and not first.ours.checks and first.can_be_timed:
         yield "other retpoline modes"
     if ways := _ways(first, reached=False):
         yield f"a boot with {' or '.join(ways)}"

@@ -100,6 +100,11 @@ class Pairing:
         return self.kernel.base is not None
 
     @property
+    def can_be_timed(self) -> bool:
+        """False for arm64, whose guests are emulated and whose code is not replayed."""
+        return all(side.subject.is_x86 for side in (self.base, self.ours) if side.subject)
+
+    @property
     def suites(self) -> list[tuple[Suite, Suite]]:
         """Pair each suite with the base's, or with an empty one where a baseline lacks it."""
         bases = {suite.name: suite for suite in self.base.suites}
@@ -168,6 +173,7 @@ class Pairing:
     def evidence(self, rules: Rules) -> Evidence:
         # A baseline is there to be timed against, but a command under --patch may only test.
         measures = not self.same_tree or self.base.has_figures or self.ours.has_figures
+        measures &= self.can_be_timed
         only_counts = rules.no_replay and all(change.is_exact for change in self.changes)
         return Evidence(
             self.suites,

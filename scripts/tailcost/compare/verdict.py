@@ -54,7 +54,7 @@ def _judge_kernel(modes: Sequence[Pairing], request: Request) -> State:
         request.threshold, trust_same_code=True, no_replay=request.no_replay, only_jit=only_jit
     )
     if not any(mode.is_broken for mode in modes):
-        if not request.no_replay:
+        if not request.no_replay and modes[0].can_be_timed:
             _replay(modes, rules, request)
         for mode in modes:
             mode.compare(rules)
