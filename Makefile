@@ -37,7 +37,7 @@ msg = $(if $(findstring s,$(firstword -$(MAKEFLAGS))),,@printf '  %-8s %s\n' $(1
 endif
 
 TEST_SRCS := $(sort $(wildcard prog_tests/*.c)) $(EXTRA_TESTS)
-SRCS := test_progs.c $(wildcard runner/*.c helpers/*.c helpers/*/*.c) $(TEST_SRCS)
+SRCS := test_progs.c $(wildcard runner/*.c runner/*/*.c helpers/*.c helpers/*/*.c) $(TEST_SRCS)
 OBJS := $(SRCS:%.c=$(OUTPUT)/%.o)
 BPF_OBJS := $(patsubst %.c,$(OUTPUT)/%.bpf.o,$(wildcard progs/*.c))
 SKELS := $(BPF_OBJS:$(OUTPUT)/progs/%.bpf.o=$(OUTPUT)/%.skel.h)

@@ -104,6 +104,14 @@ __u32 counter__hybrid_pmu(const char *devices, int cpu)
 	return 0;
 }
 
+/* Without a type, a hardware event goes to the P-cores' PMU, and never runs on an E-core. */
+__u64 counter__config_on(__u32 type, __u64 config, int cpu)
+{
+	if (type != PERF_TYPE_HARDWARE)
+		return config;
+	return config | (__u64)counter__hybrid_pmu(PMU_DEVICES, cpu) << PMU_TYPE_SHIFT;
+}
+
 const char *counter__why_denied(void)
 {
 	static char text[128];
@@ -126,15 +134,11 @@ int counter__open(const struct counter_event *event)
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
 		.type = event->type,
-		.config = event->config,
+		.config = counter__config_on(event->type, event->config, sched_getcpu()),
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
 	};
 	int fd;
 
-	/* Without a type the event goes to the P-cores' PMU, and never runs on an E-core. */
-	if (event->type == PERF_TYPE_HARDWARE)
-		attr.config |= (__u64)counter__hybrid_pmu(PMU_DEVICES, sched_getcpu())
-			       << PMU_TYPE_SHIFT;
 	fd = (int)syscall(__NR_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
 	return fd < 0 ? -errno : fd;
 }

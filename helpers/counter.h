@@ -29,6 +29,9 @@ struct counter_reading {
  */
 __u32 counter__hybrid_pmu(const char *devices, int cpu);
 
+/* An event's config for one CPU, with that PMU's type in it where that is needed. */
+__u64 counter__config_on(__u32 type, __u64 config, int cpu);
+
 /* Count for this thread, which must stay on its CPU. Returns a descriptor or a negative errno. */
 int counter__open(const struct counter_event *event);
 

@@ -14,7 +14,7 @@
 #include "outfile.h"
 
 #define RUN_RECORD "{\"type\":\"run\",\"tool\":\"tailcost\""
-#define SNAPSHOT_RECORD "{\"type\":\"graph\",\"test\":\"snapshot\""
+#define SNAPSHOT_RECORD ",\"test\":\"snapshot\""
 #define SUMMARY_START "{\"success\":"
 
 static const char *const wrong_kind[] = {

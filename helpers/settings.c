@@ -8,10 +8,9 @@
 #define DEFAULT_BUDGET 7
 #define DEFAULT_COUNTERS "cycles,instructions,branch-misses"
 #define DEFAULT_GRAPHS 1000
-#define MAX_BUDGET 3600
 #define MAX_DIGITS 18 /* so that a seed and a count add up within 64 bits */
 
-static bool parse_seconds(const char *text, double *seconds)
+bool settings__parse_seconds(const char *text, double *seconds)
 {
 	char *end;
 
@@ -19,7 +18,7 @@ static bool parse_seconds(const char *text, double *seconds)
 	if (*end == 's')
 		end++;
 	end += strspn(end, " \t\r\n");
-	return !*end && *seconds > 0 && *seconds <= MAX_BUDGET;
+	return !*end && *seconds > 0 && *seconds <= MAX_SECONDS;
 }
 
 static bool parse_whole(const char *text, unsigned long long *number)
@@ -47,10 +46,10 @@ const char *settings__read(struct settings *settings)
 		.graphs = DEFAULT_GRAPHS,
 		.seed = 1,
 	};
-	if (budget && !parse_seconds(budget, &settings->budget))
+	if (budget && !settings__parse_seconds(budget, &settings->budget))
 		snprintf(problem, sizeof(problem),
 			 "--budget (%s) takes seconds above 0 and up to %d, such as 2.5, not '%s'",
-			 SETTING_BUDGET, MAX_BUDGET, budget);
+			 SETTING_BUDGET, MAX_SECONDS, budget);
 	else if (type && !settings->xdp && strcasecmp(type, "tc") != 0)
 		snprintf(problem, sizeof(problem), "--prog-type (%s) takes tc or xdp, not '%s'",
 			 SETTING_PROG_TYPE, type);

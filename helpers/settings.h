@@ -27,6 +27,8 @@
 /* vmtest.sh sets this in a guest. It replays the data from memory, and saves none of it. */
 #define KEEP_FOR_REPLAY "replay"
 
+#define MAX_SECONDS 3600
+
 struct settings {
 	double budget; /* seconds of sampling for each timed test */
 	bool xdp;      /* tailcall_cost uses XDP programs and not tc */
@@ -36,6 +38,9 @@ struct settings {
 	/* how many graphs tailcall_fuzz runs, and the seed of the first */
 	unsigned long long graphs, seed;
 };
+
+/* Read a time such as "2.5" or "10s". False unless it is above 0 and up to MAX_SECONDS. */
+bool settings__parse_seconds(const char *text, double *seconds);
 
 /* Returns NULL, or what is wrong with a setting. */
 const char *settings__read(struct settings *settings);

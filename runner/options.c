@@ -21,6 +21,7 @@ enum {
 	OPT_ENTRY,
 	OPT_FUZZ,
 	OPT_KEEP_DATA,
+	OPT_MISSES,
 	OPT_NO_ERROR_SUMMARY,
 	OPT_OBJECT,
 	OPT_PACKETS,
@@ -30,6 +31,7 @@ enum {
 	OPT_PROG_TYPE,
 	OPT_PUT,
 	OPT_RESULTS,
+	OPT_SECONDS,
 	OPT_SEED,
 	OPT_SNAPSHOT,
 	OPT_SET,
@@ -87,6 +89,9 @@ static const struct argp_option option_table[] = {
 	{ "snapshot", OPT_SNAPSHOT, "FILE", 0,
 	  "Run no test, but write the loaded programs for tailcost audit: those whose names, ids, "
 	  "pins or interfaces follow, or all that make tail calls" },
+	{ "seconds", OPT_SECONDS, "N", 0,
+	  "With --snapshot: also sample those programs for so long, for tailcost profile" },
+	{ "misses", OPT_MISSES, NULL, 0, "With --seconds: also count the tail calls that fail" },
 	{ .doc = "Your own programs, for tailcall_object:" },
 	{ "object", OPT_OBJECT, "FILE.o", 0,
 	  "An XDP or tc object. --slot can join several into one chain; a second chain is compared with the first" },
@@ -289,6 +294,14 @@ static error_t parse_option(int key, char *arg, struct argp_state *state)
 		options.snapshot = arg;
 		options.programs = state->argv + state->argc;
 		break;
+	case OPT_SECONDS:
+		if (!settings__parse_seconds(arg, &options.seconds))
+			errx(EXIT_SETUP, "--seconds takes a number above 0 and up to %d, not '%s'",
+			     MAX_SECONDS, arg);
+		break;
+	case OPT_MISSES:
+		options.misses = true;
+		break;
 	case ARGP_KEY_ARG:
 		if (!options.snapshot)
 			errx(EXIT_SETUP, "unexpected argument '%s'; to select a test, use -t", arg);
@@ -331,6 +344,8 @@ static void check_inputs_are_used(void)
 {
 	bool has_object = getenv(SETTING_OBJECT);
 
+	if ((options.seconds && !options.snapshot) || (options.misses && !options.seconds))
+		errx(EXIT_SETUP, "a profile is made with --snapshot FILE --seconds N [--misses]");
 	if (has_object && !may_be_selected("tailcall_object"))
 		errx(EXIT_SETUP, "--object is for tailcall_object, which is not selected");
 	if (!has_object && (getenv(SETTING_ENTRY) || getenv(SETTING_SLOT) || getenv(SETTING_SET) ||

@@ -25,6 +25,8 @@ struct options {
 	int workers;
 	bool list, count, print_jump, print_return, no_error_summary;
 	const char *json, *snapshot;
+	double seconds; /* for which to profile the snapshot's programs, or 0 */
+	bool misses;
 	char **programs; /* for the snapshot; ends in NULL */
 };
 

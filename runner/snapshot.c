@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* --snapshot: writes loaded programs and their prog arrays for tailcost audit. It only reads. */
+/* --snapshot: writes loaded programs and their prog arrays for audit and profile. It only reads. */
 #include <err.h>
 #include <test_progs.h>
 
 #include "helpers/graph.h"
 #include "helpers/machine.h"
 #include "helpers/results.h"
+#include "profile/profile.h"
 #include "runner.h"
 
 /*
@@ -48,6 +49,16 @@ int snapshot__write(const char *path, char **selectors)
 	fd = output__scratch_file();
 	machine__load_nothing();
 	results__start(fd);
+	if (options.seconds) {
+		struct profile_request request = {
+			.seconds = graph.nr_programs ? options.seconds : 0,
+			.misses = options.misses,
+			.takes_all = !*selectors,
+			.output = file.stream,
+		};
+
+		profile__record(&graph, &request);
+	}
 	json = record__begin(&record, "graph", "snapshot");
 	json__string(json, "prog_type", "");
 	graph__write(&graph, json);

@@ -8,7 +8,7 @@ KERNELS ?= build:v4.19 build:v5.4 build:v5.5
 MARK ?=
 VENV := .venv/bin
 FIRST_TESTS := tailcall_cost,tailcall_cost_merged,tailcall_limit
-C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner helpers helpers/* prog_tests progs scripts/* benchs/* examples/* tests tests/audit))
+C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner runner/* helpers helpers/* prog_tests progs scripts/* benchs/* examples/* tests tests/audit tests/profile))
 BPF_FILES = $(wildcard progs/*.c) tests/audit/sites.c
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/fleet/roles/*/files/*.sh vmtest/*.sh vmtest/*/*.sh tests/*.sh)
 

@@ -34,6 +34,7 @@ OFF_THE_HOST = {
     "fuzz",
     "patch_files",
     "patching",
+    "profile_guests",
     "selftests",
     "vmtest",
 }

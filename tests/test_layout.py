@@ -1,16 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Imports follow the flow of data."""
+"""Imports follow the flow of data, and the C has no cycles."""
 
 import ast
+import graphlib
 
-from support import ROOT
+import pytest
+
+from support import OUTPUT, ROOT, run
 
 # Each may import only from its own layer and those before it.
 LAYERS = [
     "tailcost.errors tailcost.files tailcost.stats tailcost.suites tailcost",
     "tailcost.project tailcost.output tailcost.diagram",
     "tailcost.results",
-    "tailcost.baseline tailcost.booted tailcost.names",
+    "tailcost.baseline tailcost.booted tailcost.names tailcost.snapshot",
     "tailcost.jit",
     "tailcost.audit",
     "tailcost.replay",
@@ -18,9 +21,10 @@ LAYERS = [
     "tailcost.ranking tailcost.show tailcost.stages tailcost.summary",
     "tailcost.overview tailcost.survey",
     "tailcost.evaluate",
+    "tailcost.profile",
     "tailcost.report",
     "tailcost.arguments",
-    "tailcost.audit_command tailcost.commands",
+    "tailcost.audit_command tailcost.commands tailcost.profile_command",
     "tailcost.__main__",
     "vmtest.arch vmtest.errors vmtest.tools vmtest.scratch vmtest",
     "vmtest.kernels",
@@ -72,3 +76,21 @@ def test_vmtest_leaves_replaying_judging_and_printing_to_one_call():
             assert package != "tailcost" or module not in inner, f"{path} imports {module}"
             callers += [path.name] * ((package, module) == ("tailcost", "evaluate"))
     assert callers == ["handover.py"]
+
+
+@pytest.mark.parametrize("folder", ["helpers", "runner"])
+def test_no_c_file_depends_on_itself_through_others(folder):
+    def symbols(option):
+        objects = [
+            path.relative_to(ROOT).with_suffix(".o") for path in (ROOT / folder).rglob("*.c")
+        ]
+        done = run("nm", "-AgP", option, *objects, cwd=ROOT / (OUTPUT or "build"))
+        return [line.split()[:2] for line in done.stdout.splitlines()]
+
+    homes = {name: file for file, name in symbols("--defined-only")}
+    needs = {}
+    for file, name in symbols("--undefined-only"):
+        if name in homes:
+            needs.setdefault(file, set()).add(homes[name])
+    assert needs
+    graphlib.TopologicalSorter(needs).prepare()  # a CycleError names the files

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, audit, mutants, objects, speed
+from bench import accuracy, audit, mutants, objects, profiling, speed
 from tailcost.errors import TailcostError
 
 BENCHMARKS = {
@@ -19,6 +19,7 @@ BENCHMARKS = {
             accuracy.reruns,
             accuracy.verdicts,
             objects.stages,
+            profiling.profile,
         ),
         audit.audit,
         mutants.mutants,

@@ -63,6 +63,16 @@ examples:
 
 exit status: 1 for an error or a finding that --fail-on names, 2 for unusable input.
 With --baseline, 1 only if something got worse.""",
+    "profile": """\
+Without an argument it samples every chain on this machine. RESULTS are recordings from
+test_progs --snapshot FILE --seconds N, and those of several nodes are added up.
+
+examples:
+  sudo tailcost profile
+  sudo tailcost profile --seconds 30 --misses eth0
+  tailcost profile --lines node1.jsonl node2.jsonl
+
+exit status: 0, or 2 for unusable arguments, input or rights.""",
     "report": """\
 examples:
   tailcost report -o report.html results""",
@@ -132,6 +142,16 @@ class AuditOptions(Options):
 
 
 @dataclass(frozen=True)
+class ProfileOptions(Options):
+    inputs: list[str]
+    seconds: float | None
+    misses: bool
+    lines: bool
+    csv: bool
+    json: bool
+
+
+@dataclass(frozen=True)
 class ReportOptions(Options):
     results: list[Path]
     output: Path
@@ -143,6 +163,7 @@ OPTIONS: dict[str, type[Options]] = {
     "replay": ReplayOptions,
     "compare": CompareOptions,
     "audit": AuditOptions,
+    "profile": ProfileOptions,
     "report": ReportOptions,
 }
 
@@ -223,6 +244,18 @@ def _add_audit_options(command: argparse.ArgumentParser) -> None:
     add("--print-slots", action="store_true", help="print the filled slots, for --slot @FILE")
 
 
+def _add_profile_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    text = "a program's name or id, a pin or an interface; or RESULTS"
+    add("inputs", nargs="*", metavar="WHAT", help=text)
+    add("--seconds", type=budget, metavar="N", help="how long to sample (default: 10)")
+    add("--misses", action="store_true", help="count the tail calls that fail, by site and key")
+    add("--lines", action="store_true", help="show each program's hottest source lines")
+    add = command.add_mutually_exclusive_group().add_argument
+    add("--csv", action="store_true", help="print the programs and the misses as CSV")
+    add("--json", action="store_true", help="print everything as JSON")
+
+
 def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     for name in ("show", "replay", "report"):
         commands[name].add_argument("results", type=Path, nargs="+", metavar="RESULTS")
@@ -255,6 +288,7 @@ def _add_options(commands: dict[str, argparse.ArgumentParser]) -> None:
     add("--calls", type=count, metavar="K", help="tail calls a packet, for --pps (default: 4)")
 
     _add_audit_options(commands["audit"])
+    _add_profile_options(commands["profile"])
     commands["report"].add_argument("-o", "--output", type=Path, required=True, metavar="FILE")
 
 
@@ -277,6 +311,7 @@ def parse(argv: list[str]) -> Options:
             "replay": "time the captured code on this CPU, in a sandbox",
             "compare": "say whether B is faster or slower than A",
             "audit": "say what the tail calls in your own programs do",
+            "profile": "say what running tail calls cost, and which of them miss",
             "report": "write one HTML page with plots",
         }.items()
     }
@@ -289,6 +324,9 @@ def parse(argv: list[str]) -> Options:
         )
         if not args.inputs and not args.loaded:
             commands["audit"].error("name a file, or give --loaded")
+    elif argv[:1] == ["profile"]:
+        named = argparse.Namespace(command="profile")
+        args = commands["profile"].parse_intermixed_args(argv[1:], named)
     else:
         args = parser.parse_args(argv)
     if args.command == "compare" and args.calls and not args.pps:

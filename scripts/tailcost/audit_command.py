@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from tailcost import output, results
+from tailcost import output, results, snapshot
 from tailcost.arguments import AuditOptions
-from tailcost.audit import baseline, export, inputs, loaded, text
+from tailcost.audit import baseline, export, inputs, text
 from tailcost.audit.audits import Audit, Auditor
 from tailcost.audit.baseline import Comparison, SavedAudit
 from tailcost.audit.choices import Choices
@@ -41,7 +41,7 @@ def _gather(options: AuditOptions) -> Inputs:
             found.add(Path(word))
     if options.loaded:
         with found.trying():
-            found.units += inputs.read_snapshots(loaded.take_snapshot(selectors), "loaded")
+            found.units += inputs.read_snapshots(snapshot.take(selectors), "loaded")
     elif not found.units and not found.problems:
         for run in found.runs:
             with found.trying():

@@ -8,7 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from tailcost import audit_command as audit
-from tailcost import output, overview, project, replay, results, show, stages, summary
+from tailcost import (
+    output,
+    overview,
+    profile_command,
+    project,
+    replay,
+    results,
+    show,
+    stages,
+    summary,
+)
 from tailcost.arguments import CompareOptions, JitOptions, ReplayOptions, ReportOptions, ShowOptions
 from tailcost.audit import audits
 from tailcost.compare import answer, changes, sampling, tables
@@ -134,5 +144,6 @@ COMMANDS: dict[str, Callable[[Any], int]] = {
     "replay": replay_command,
     "compare": compare_command,
     "audit": audit.run,
+    "profile": profile_command.run,
     "report": report_command,
 }

@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """A function's instructions and what they refer to, from an object file or from the kernel."""
 
-import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import NamedTuple
 from tailcost.audit.flow.values import Maps, Value
 from tailcost.errors import TailcostError
 from tailcost.results import bpf
-from tailcost.results.graph import MAX_FUNCTIONS, Function, SourceLine
+from tailcost.results.graph import MAX_FUNCTIONS, Function
 
 
 class UnusableError(Exception):
@@ -117,12 +116,6 @@ class Body:
     @cached_property
     def used_maps(self) -> set[int]:
         return {n for each in self.operands.values() if isinstance(each, Maps) for n in each.ids}
-
-    def line(self, index: int) -> SourceLine | None:
-        """Return the source line that BTF gives an instruction."""
-        lines = self.function.lines
-        after = bisect.bisect_right(lines, index, key=lambda line: line.insn)
-        return lines[after - 1] if after and lines[after - 1].line else None
 
 
 Instruction = tuple[Body, int]  # a function, and an index into it

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tailcost import results
+from tailcost import results, snapshot
 from tailcost.audit import elf, loaded, objects
 from tailcost.audit.code import UnusableError, blaming
 from tailcost.audit.unit import Unit
@@ -31,12 +31,12 @@ def read_object(path: Path) -> Unit:
 
 def _read_graphs(run: results.Run, graphs: Sequence[Graph], name: str) -> list[Unit]:
     with blaming(name):
-        names = (name if g.test == loaded.SNAPSHOT else f"{name}: {g.name}" for g in graphs)
+        names = (name if g.test == snapshot.TEST else f"{name}: {g.name}" for g in graphs)
         return [loaded.read(*each, run.facts.kernel) for each in zip(names, graphs, strict=True)]
 
 
 def read_snapshots(run: results.Run, name: str) -> list[Unit]:
-    return _read_graphs(run, [g for g in run.graphs if g.test == loaded.SNAPSHOT], name)
+    return _read_graphs(run, [g for g in run.graphs if g.test == snapshot.TEST], name)
 
 
 def read_tests(run: results.Run) -> list[Unit]:
@@ -59,7 +59,7 @@ class Inputs:
 
     @property
     def snapshots(self) -> list[Unit]:
-        return [unit for unit in self.units if unit.graph.test == loaded.SNAPSHOT]
+        return [unit for unit in self.units if unit.graph.test == snapshot.TEST]
 
     @contextmanager
     def trying(self) -> Iterator[None]:

@@ -33,7 +33,7 @@ def _is_header(line: SourceLine) -> bool:
     return line.file.endswith(".h")
 
 
-def _is_wrapper_header(line: SourceLine) -> bool:
+def is_wrapper_header(line: SourceLine) -> bool:
     name = line.file.rpartition("/")[2]
     is_library = name == "bpf_helpers.h" or line.file.startswith("/usr/include/")
     return is_library or (_is_header(line) and bool(_WRAPPER_NAME.search(name)))
@@ -45,7 +45,7 @@ def _from_btf(body: Body, offset: int) -> list[_Candidate]:
     candidates = []
     for line in reversed(body.function.lines[max(end - LOOK_BACK, 0) : end]):
         if line.line:
-            candidates.append(_Candidate(line, _is_wrapper_header(line)))
+            candidates.append(_Candidate(line, is_wrapper_header(line)))
             if not _is_header(line):
                 break
     return candidates
@@ -53,7 +53,7 @@ def _from_btf(body: Body, offset: int) -> list[_Candidate]:
 
 def _candidates(unit: Unit, sites: Sequence[Instruction]) -> dict[Instruction, list[_Candidate]]:
     """Return the lines that may be shown for each site, from the innermost on."""
-    own = {(body, offset): body.line(offset) for body, offset in sites}
+    own = {(body, offset): body.function.line_at(offset) for body, offset in sites}
     known = [line for line in own.values() if line]
     # DWARF is slow to read, and adds nothing if each site has a line of its own in a C file.
     is_plain = len({(line.file, line.line) for line in known if not _is_header(line)}) == len(known)
@@ -64,7 +64,7 @@ def _candidates(unit: Unit, sites: Sequence[Instruction]) -> dict[Instruction, l
         lines = [own[site], *(SourceLine(0, each.file, each.line) for each in chain)]
         functions = [*(each.function for each in chain), ""]  # that hold these lines
         found[site] = [
-            _Candidate(line, _is_wrapper_header(line) or bool(_WRAPPER_NAME.search(function)))
+            _Candidate(line, is_wrapper_header(line) or bool(_WRAPPER_NAME.search(function)))
             for line, function in zip(lines, functions, strict=True)
             if line and line.line
         ]

@@ -2,35 +2,15 @@
 """Reads loaded programs from a snapshot that test_progs wrote."""
 
 import dataclasses
-import subprocess
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
 
-from tailcost import project, results
 from tailcost.audit import prediction
 from tailcost.audit.code import MAP_TYPE_PROG_ARRAY, Body, MapShape, UnusableError
 from tailcost.audit.flow.values import Area, Maps, Ptr
 from tailcost.audit.prediction import Cause, Prediction
 from tailcost.audit.sections import Traits
 from tailcost.audit.unit import Filling, Unit
-from tailcost.errors import TailcostError
 from tailcost.results import bpf
 from tailcost.results.graph import Graph, Program, Site
-
-SNAPSHOT = "snapshot"  # in place of a test's name
-
-
-def take_snapshot(selectors: Sequence[str]) -> results.Run:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "snapshot.jsonl")
-        command = [str(project.binary("test_progs-static")), f"--snapshot={path}", "--", *selectors]
-        done = subprocess.run(command, capture_output=True, errors="replace", check=False)
-        if done.returncode:
-            raise TailcostError(done.stderr.partition(": ")[2].strip() or "the snapshot failed.")
-        if path.stat().st_size > results.MAX_SIZE:
-            raise TailcostError("too many programs are loaded for one snapshot. Name some.")
-        return results.read_file(path)[0]
 
 
 def _bodies(program: Program) -> list[Body]:

@@ -5,8 +5,8 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from tailcost import output
-from tailcost.audit import calls, findings, loaded, paths
+from tailcost import output, snapshot
+from tailcost.audit import calls, findings, paths
 from tailcost.audit.audits import Audit
 from tailcost.audit.baseline import Comparison
 from tailcost.audit.calls import Call
@@ -73,7 +73,7 @@ def summary(audit: Audit) -> list[str]:
         elif filling is not Filling.KERNEL:
             state += f", going by {filling.value}"
         lines.append(f"{unit.map_name(array.id)}: {state}")
-    if unit.graph.test == loaded.SNAPSHOT:
+    if unit.graph.test == snapshot.TEST:
         lines += _loaded_for(unit)
     lines.append(_longest_path(audit))
     if audit.prices:
@@ -91,7 +91,7 @@ def where(audit: Audit, place: Place) -> str:
 def program_label(unit: Unit, program: int) -> str:
     """Name a program, with its id if it is loaded: names need not be unique there."""
     own = unit.graph.programs[program]
-    return f"{own.name} (id {own.id})" if unit.graph.test == loaded.SNAPSHOT else own.name
+    return f"{own.name} (id {own.id})" if unit.graph.test == snapshot.TEST else own.name
 
 
 def as_line(audit: Audit, finding: Finding) -> str:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Programs that tail calls join, as a results file keeps them. helpers/graph.c writes these."""
 
+import bisect
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -63,6 +64,11 @@ class Function(Code, frozen=True):
     @property
     def bpf_insns(self) -> list[bpf.BpfInsn]:
         return bpf.decode(bytes.fromhex(self.insns))
+
+    def line_at(self, insn: int) -> SourceLine | None:
+        """Return the source line that BTF gives an instruction."""
+        after = bisect.bisect_right(self.lines, insn, key=lambda line: line.insn)
+        return self.lines[after - 1] if after and self.lines[after - 1].line else None
 
 
 class Site(Struct, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ from tailcost.results.cpu import Cpu
 from tailcost.results.fields import Count, Number, Record, Source
 from tailcost.results.graph import Graph
 from tailcost.results.mitigations import Defences, Imitation
+from tailcost.results.profile import Profile
 
 FORMAT = 3
 
@@ -163,6 +164,7 @@ AnyRecord = (
     | Histogram
     | Reference
     | Graph
+    | Profile
     | Note
     | Skip
     | Behaviour

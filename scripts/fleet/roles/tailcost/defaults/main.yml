@@ -12,8 +12,12 @@ tailcost_append: ""
 tailcost_boots: 5
 tailcost_arguments: [-a, "tailcall_cost,tailcall_cost_merged,tailcall_limit"]
 
+# For profile.yml. --misses, and the names, ids, pins or interfaces to profile, may follow.
+tailcost_profile_arguments: [--seconds, "10"]
+
 # On this machine, from the current folder.
 tailcost_results: results/fleet
+tailcost_profiles: results/profiles
 tailcost_binary: "{{ role_path }}/../../../../build/test_progs-static"
 # On the host.
 tailcost_folder: /var/lib/tailcost

@@ -18,5 +18,5 @@ done
 rm -rf /boot/tailcost
 
 [ -d "$1" ] || exit 0
-rm -rf "$1/debs" "$1/measure.sh" "$1/results" "$1/test_progs-static"
+rm -rf "$1/debs" "$1/measure.sh" "$1/profile" "$1/results" "$1/test_progs-static"
 rmdir --ignore-fail-on-non-empty "$1"

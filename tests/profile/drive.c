@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * drive HOW FILE.o COMMAND...: loads an object, and keeps its program "first" busy while a
+ * command runs. A word "@" in the command becomes that program's id. HOW is one of:
+ *
+ *   idle    do not run it
+ *   loop    run it through BPF_PROG_TEST_RUN, and print the ns of a run on stderr
+ *   swap    the same, but after a while put a new program, "spare", in slot 3 of "stages"
+ *   N       run it N times, and print the ns of each with its system call. If the command
+ *           has --misses, first wait until it has set a breakpoint.
+ *   veth    attach it to a veth pair in a new network namespace, and send frames
+ *   attach  attach it as its section says, and make system calls
+ */
+#include <dirent.h>
+#include <err.h>
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+
+#include "../../helpers/clock.h"
+
+#define FAILED 125
+#define BATCH 100
+
+static char frame[64];
+static pid_t command;
+static int status;
+
+static bool is_running(void)
+{
+	return waitpid(command, &status, WNOHANG) == 0;
+}
+
+static void run(int fd, int repeat, double *ns)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, opts, .data_in = frame, .data_size_in = sizeof(frame),
+		    .repeat = repeat);
+
+	if (bpf_prog_test_run_opts(fd, &opts))
+		err(FAILED, "test run");
+	*ns += opts.duration;
+}
+
+/* The profiler opens its sampling events, then those for depths, its rings, and breakpoints. */
+static void wait_for_breakpoints(void)
+{
+	char path[64], target[64];
+	struct dirent *entry;
+	int events = 0;
+	DIR *fds;
+
+	snprintf(path, sizeof(path), "/proc/%d/fd", command);
+	while (events <= 3 * sysconf(_SC_NPROCESSORS_ONLN) && (fds = opendir(path))) {
+		for (events = 0; (entry = readdir(fds));) {
+			memset(target, 0, sizeof(target));
+			if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) > 0)
+				events += !!strstr(target, "perf_event");
+		}
+		closedir(fds);
+		if (!is_running())
+			errx(FAILED, "the command set no breakpoint");
+		usleep(50000);
+	}
+	usleep(200000);
+}
+
+static void swap(const char *file, const struct bpf_object *old)
+{
+	int slots = bpf_object__find_map_fd_by_name(old, "stages"), key = 3, fd;
+	struct bpf_object *obj = bpf_object__open(file);
+	struct bpf_program *spare = bpf_object__find_program_by_name(obj, "spare");
+
+	bpf_program__set_autoload(spare, true);
+	fd = bpf_object__load(obj) ?: bpf_program__fd(spare);
+	if (bpf_map_update_elem(slots, &key, &fd, 0))
+		err(FAILED, "swap");
+	bpf_program__unload(bpf_object__find_program_by_name(old, "last"));
+}
+
+static void loop(int fd, const char *swap_file, const struct bpf_object *obj)
+{
+	time_t start = time(NULL);
+	double ns = 0, batches;
+
+	for (batches = 0; is_running(); batches++) {
+		run(fd, 20 * BATCH, &ns);
+		if (swap_file && time(NULL) > start + 2) {
+			swap(swap_file, obj);
+			swap_file = NULL;
+		}
+	}
+	fprintf(stderr, "%.2f ns a run\n", ns / batches);
+}
+
+static void run_singly(int fd, long count)
+{
+	unsigned long long start = clock__now();
+	double ns = 0;
+	long i;
+
+	for (i = 0; i < count; i++)
+		run(fd, 1, &ns);
+	if (count)
+		fprintf(stderr, "%.2f ns a run\n", (double)(clock__now() - start) / (double)count);
+}
+
+/* Returns a socket whose frames arrive at the program. */
+static int attach_to_veth(int fd)
+{
+	struct sockaddr_ll to = { .sll_family = AF_PACKET };
+	int sender;
+
+	/* NOLINTNEXTLINE(cert-env33-c) */
+	if (unshare(CLONE_NEWNET) || system("ip link add in type veth peer name out && "
+					    "ip link set dev in up && ip link set dev out up"))
+		errx(FAILED, "cannot make a veth pair");
+	to.sll_ifindex = (int)if_nametoindex("out");
+	sender = socket(AF_PACKET, SOCK_RAW, 0);
+	if (bpf_xdp_attach((int)if_nametoindex("in"), fd, 0, NULL) ||
+	    bind(sender, (void *)&to, sizeof(to)))
+		err(FAILED, "cannot attach to the veth pair");
+	return sender;
+}
+
+static void start(char **words, int fd)
+{
+	struct bpf_prog_info info = {};
+	__u32 len = sizeof(info);
+	char id[16], **word;
+
+	bpf_obj_get_info_by_fd(fd, &info, &len);
+	snprintf(id, sizeof(id), "%u", info.id);
+	command = fork();
+	if (command)
+		return;
+	for (word = words; *word; word++)
+		*word = strcmp(*word, "@") != 0 ? *word : id;
+	execvp(words[0], words);
+	err(FAILED, "%s", words[0]);
+}
+
+int main(int argc, char **argv)
+{
+	const struct rlimit files = { 4096, 4096 };
+	const char *how = argc > 3 ? argv[1] : NULL;
+	struct bpf_program *first;
+	struct bpf_object *obj;
+	int fd, sender = -1;
+	long count;
+
+	if (!how)
+		errx(FAILED, "usage: drive HOW FILE.o COMMAND...");
+	setrlimit(RLIMIT_NOFILE, &files);
+	obj = bpf_object__open(argv[2]);
+	if (!obj || bpf_object__load(obj))
+		errx(FAILED, "cannot load %s", argv[2]);
+	first = bpf_object__find_program_by_name(obj, "first");
+	fd = bpf_program__fd(first);
+	if (!strcmp(how, "veth"))
+		sender = attach_to_veth(fd);
+	if (!strcmp(how, "attach") && !bpf_program__attach(first))
+		err(FAILED, "cannot attach");
+	start(argv + 3, fd);
+
+	if (!strcmp(how, "loop") || !strcmp(how, "swap")) {
+		loop(fd, !strcmp(how, "swap") ? argv[2] : NULL, obj);
+	} else if (sender >= 0 || !strcmp(how, "attach")) {
+		while (is_running())
+			for (count = 0; count < BATCH; count++)
+				(void)!write(sender, frame, sizeof(frame));
+	} else {
+		while (--argc)
+			if (!strcmp(argv[argc], "--misses") && strcmp(how, "idle") != 0)
+				wait_for_breakpoints();
+		run_singly(fd, strtol(how, NULL, 10));
+		waitpid(command, &status, 0);
+	}
+	return WIFEXITED(status) ? WEXITSTATUS(status) : FAILED;
+}
