@@ -91,7 +91,7 @@ comma := ,
 $(OUTPUT)/%.bpf.o: %.c $(OUTPUT)/flags
 	$(call msg,CLNG-BPF)
 	@mkdir -p $(@D)
-	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(CLANG) $(BPF_CFLAGS) -MMD -MP -MT $@ -c $< -o $@
 
 # Linking drops the DWARF, which the skeleton would embed.
 $(OUTPUT)/%.skel.h: $(OUTPUT)/progs/%.bpf.o
@@ -106,7 +106,7 @@ $(OUTPUT)/test_progs.o: $(OUTPUT)/tests.h
 $(OUTPUT)/%.o: %.c $(OUTPUT)/flags
 	$(call msg,CC)
 	@mkdir -p $(@D)
-	$(Q)$(CC) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+	$(Q)$(CC) $(ALL_CFLAGS) -MMD -MP -MT $@ -c $< -o $@
 
 # -rdynamic gives the backtrace of a crash its names.
 $(TEST_PROGS): $(OBJS) $(OUTPUT)/objects
