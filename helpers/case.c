@@ -40,10 +40,6 @@ void case__write(const struct case_id *id, struct json *json)
 	if (id->stage) {
 		json__number(json, "stage", id->stage);
 		json__string(json, "stage_program", id->program);
-		json__string(json, "metric",
-			     case__name(&(struct case_id){ .stage = id->stage,
-							   .program = id->program },
-					(char[CASE_NAME_LEN]){}));
 	}
 	if (id->metric)
 		json__string(json, "metric", id->metric);

@@ -93,9 +93,9 @@ static struct estimate print_row(const struct figure *figure, const double *sort
 	}
 	if (figure->dropped)
 		snprintf(dropped, sizeof(dropped), ", %u interrupted and dropped", figure->dropped);
-	snprintf(row, sizeof(row), "%-27s %-11s %8.2f %s%s%s%s%s", figure__name(figure),
-		 figure->jump ?: "", e.median, figure->unit, interval, dropped,
-		 *all_caveats(figure) ? "; " : "", all_caveats(figure));
+	snprintf(row, sizeof(row), "%-*s %-11s %8.2f %s%s%s%s%s", MAX(figure->name_width, 27),
+		 figure__name(figure), figure->jump ?: "", e.median, figure->unit, interval,
+		 dropped, *all_caveats(figure) ? "; " : "", all_caveats(figure));
 
 	if (e.bounded)
 		printf("%s; p5 %.2f, p25 %.2f, p75 %.2f, p95 %.2f\n", row,

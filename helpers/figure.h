@@ -18,6 +18,7 @@ struct figure {
 	const char *mark;     /* its samples' mark from steadiness.h, or NULL */
 	double resolution;    /* the step of the clock behind it; no interval is narrower */
 	unsigned int dropped; /* batches that a signal interrupted */
+	int name_width;	      /* of its row's first column, if that is to be wider than usual */
 	bool headline;	      /* shown in the summary, and compared by default */
 	bool tabulated;	      /* the test puts it in a table, so the summary needs no row */
 };

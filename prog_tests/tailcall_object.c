@@ -105,8 +105,6 @@ static int prove_paths(struct object *o, enum run_mode *mode)
 	object__unload(o);
 	if (!err)
 		err = object__check(o, object__count_calls(o), "count its tail calls");
-	if (!err)
-		object__describe(o);
 	*mode = MAX(*mode, own);
 	return err;
 }
@@ -145,8 +143,11 @@ static void measure(struct job *job)
 		if (prove_paths(o, &times.mode))
 			return;
 	if (job->nr_objects == MAX_OBJECTS &&
-	    check_same_results(&job->objects[0], &job->objects[1]))
+	    check_same_results(&job->objects[0], &job->objects[1])) {
+		for_each_object(o, job)
+			object__describe(o);
 		return;
+	}
 
 	err = objects__time(job->objects, job->nr_objects, job->budget, &times);
 	if (!object__check(job->objects, err, "time it"))

@@ -9,7 +9,18 @@ from hypothesis import strategies as st
 
 from experiments import figures, median, notes
 from objects import TEST, built, measure, stages
-from support import ROOT, TEST_PROGS, example, rows, run, tailcost, test_progs, vmtest
+from support import (
+    ROOT,
+    TEST_PROGS,
+    example,
+    records,
+    rows,
+    run,
+    tailcost,
+    test_progs,
+    vmtest,
+    write_records,
+)
 from test_packets import frame, pcap
 
 PIPELINE = ["parse", "filter", "look_up", "rewrite", "forward"]
@@ -99,6 +110,22 @@ def test_the_example_gives_the_same_results_merged():
     results = measure("--object", example("merged"), file=example("chain"))
     assert (stages(results, "chain"), stages(results, "merged")) == (PIPELINE, ["router"])
     assert "merged against chain, with the same results" in notes(results, TEST)
+
+
+def test_the_answer_comes_first():
+    done = test_progs("-t", TEST, "--object", built("stages"), "--set=slow=2", "--budget=0.01")
+    answer = r"A run of stages takes [\d.]+ ns. The largest of its 4 stages is stage_2, with"
+    assert re.search(rf"{TEST} \(tc, native\)\n  {answer}", done.stdout)
+
+
+def test_format_2s_stages_get_their_fields(tmp_path):
+    lines = records(measure("--keep-data"))
+    cases = [case for record in lines for case in record.get("deltas", [record])]
+    for record in (case for case in cases if "stage" in case):
+        record["metric"] = f"stage{record.pop('stage'):02}/{record.pop('stage_program')}"
+    shown = tailcost("replay", "--budget=0.1", write_records(tmp_path / "old", lines)).stdout
+    assert re.search(r"Its\s+largest\s+stage\s+is\s+stage_\d", shown)
+    assert "stages/stage02/stage_1" in shown
 
 
 def test_the_verdict_on_two_objects_of_one_name():

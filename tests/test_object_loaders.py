@@ -2,12 +2,13 @@
 """tailcall_object takes objects as they ship, for loaders other than libbpf."""
 
 import random
+import re
 
 import pytest
 
 from experiments import notes
 from objects import TEST, built, measure
-from support import test_progs
+from support import test_progs, vmtest
 
 
 def path_of(define, *options):
@@ -77,3 +78,13 @@ def test_a_damaged_file_never_crashes_the_reader(tmp_path):
         (tmp_path / "o").write_bytes(damaged)
         said = measure("--entry=nothing", file=tmp_path / "o", status=1)
         assert "no program 'nothing'" in said or "libbpf cannot open it" in said
+
+
+def test_a_guest_loads_programs_of_any_type_and_explains_a_bare_einval(tmp_path):
+    files = built("odd", "KPROBE"), built("odd", "MIXED")
+    options = [word for file in files for word in ("--object", file)]
+    done = vmtest("-k", "v6.12", *options, "--accel=tcg", "-o", tmp_path, status=1)
+    assert re.search(r"(?m)^odd on 6.12.*: loaded: probe \(odd.c:\d+\) direct$", done.stdout)
+    assert "odd: not timed: it has no XDP or tc program" in done.stdout
+    refusal = r"(?m)^odd_2 on 6.12.*: refused: filter in own\[0\]: Invalid argument\. .*sched_cls"
+    assert re.search(refusal, done.stdout)

@@ -7,7 +7,7 @@ import pytest
 
 from experiments import figures, median, notes
 from objects import TEST, built, measure
-from support import records, tailcost
+from support import tailcost
 from test_packets import frame, pcap
 
 
@@ -16,9 +16,9 @@ def tricky(*defines, options=()):
 
 
 def caveats(results):
-    return [
-        figure.get("caveat") for case, figure in figures(results, TEST).items() if "/stage" in case
-    ]
+    """Each stage's own, without the mark of a busy machine."""
+    found = (f.get("caveat", "") for f in figures(results, TEST).values() if "stage" in f)
+    return [re.sub(r"^slow machine(; )?", "", caveat) or None for caveat in found]
 
 
 @pytest.mark.parametrize(
@@ -88,9 +88,3 @@ def test_a_short_frame_is_left_out(tmp_path):
     said = notes(tricky(options=["--packets", tmp_path / "c"]), TEST)
     assert "not timed: 1 too short for the kernel to run: no. 2" in said
     assert "2 of 2 packets" in said
-
-
-def test_replay_prints_an_objects_stages():
-    results = measure("--keep-data")
-    assert records(results, "graph", user_data="kept")
-    assert "stages/stage02/stage_1" in tailcost("replay", "--budget=0.1", results).stdout

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from tailcost import baseline
-from tailcost.booted import BootedKernel, Request
+from tailcost.booted import BootedKernel, Request, UserObjects
 from tailcost.evaluate import evaluate
 from tailcost.results.subject import Subject
 from tailcost.suites import Coverage, Suite
@@ -84,5 +84,6 @@ def hand_over(
         patch_titles=[patch.title for patch in series],
         patched_outside_jit=[n for n in patches.built_files(series) if n != args.arch.jit],
         baseline=earlier,
+        objects=UserObjects(args.object, args.slot, args.set),
     )
     return evaluate(_booted_kernels(outcomes, selftests), request)

@@ -4,6 +4,7 @@
 #define __TAILCOST_OBJECT_FILE_H
 
 #include <elf.h>
+#include <string.h>
 
 #include <bpf/libbpf.h>
 
@@ -59,6 +60,11 @@ struct object_file {
 	struct names pinned;	 /* the maps that its own loader would pin */
 	struct names inner_maps; /* those that .values puts in a map of maps */
 };
+
+static inline const char *file_name(const char *path)
+{
+	return strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+}
 
 /* file.c. A file that is no BPF object is read too: libbpf will say what is wrong with it. */
 int file__read(struct object_file *file, const char *path);

@@ -39,7 +39,7 @@ static libbpf_print_fn_t listen_to_libbpf(void)
 /* The file's name up to its first dot. It goes into case names, which are plain ASCII. */
 static void name_part(struct part *part, const char *path)
 {
-	const char *file = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+	const char *file = file_name(path);
 	int len = (int)MIN(strcspn(file, "."), NAME_LEN / 2);
 	char *c;
 

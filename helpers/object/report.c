@@ -21,14 +21,18 @@ static void estimate_calls(const struct path *path, struct figure figure,
 			   const struct object_times *times, double total)
 {
 	const struct samples *bare = &times->bare_hops;
-	unsigned int calls = path__bare_calls(path), indirect = 0, i;
+	unsigned int calls = path__bare_calls(path), indirect = 0, unsure = 0, i;
 	double as_is[bare->nr_loads], saving[bare->nr_loads], share;
 	struct estimate all, saved;
 
 	if (!calls)
 		return;
-	for (i = 0; i < calls; i++)
-		indirect += path->stages[i].jump != JUMP_DIRECT;
+	for (i = 0; i < calls; i++) {
+		if (path->stages[i].jump == JUMP_MIXED || path->stages[i].jump == JUMP_UNKNOWN)
+			unsure++;
+		else
+			indirect += path->stages[i].jump != JUMP_DIRECT;
+	}
 	share = (double)indirect / calls;
 	for (i = 0; i < bare->nr_loads; i++) {
 		double direct = samples__of(bare, bare_hops__case(true, calls))[i];
@@ -48,6 +52,10 @@ static void estimate_calls(const struct path *path, struct figure figure,
 	else
 		object__note("%s: tail calls: %u, which may take all of the total (estimate).",
 			     figure.id.variant, calls);
+	if (unsure)
+		object__note(
+			"%s: stages whose jump is mixed or unknown: %u. The estimate takes those as direct.",
+			figure.id.variant, unsure);
 	if (!indirect)
 		return;
 	figure.id.metric = "indirect_jumps/estimate";
@@ -66,10 +74,14 @@ static void report_path(const struct object *o, size_t p, size_t first,
 	struct estimate total;
 	unsigned int i;
 
-	figure.id = (struct case_id){ .variant = object__path_name(o, p, variant),
-				      .metric = "total" };
+	object__path_name(o, p, variant);
 	figure.headline = true;
 	figure.mark = times->runs.mark;
+	for (i = 0; i < path->nr_stages; i++) {
+		figure.id = stage__case(variant, path, i);
+		figure.name_width = MAX(figure.name_width, (int)strlen(figure__name(&figure)));
+	}
+	figure.id = (struct case_id){ .variant = variant, .metric = "total" };
 	for (i = 0; i < path->nr_stages; i++) {
 		struct figure stage = figure;
 
@@ -81,6 +93,33 @@ static void report_path(const struct object *o, size_t p, size_t first,
 	total = figure__report_delta(figure, &times->runs, first + path->nr_stages, first, 1);
 	if (figure__source(&figure))
 		estimate_calls(path, figure, times, total.median);
+}
+
+/* One sentence on the most common path. The rows that follow have its intervals. */
+static void print_answer(const struct object *o, size_t first, const struct samples *runs)
+{
+	struct figure figure = prog_run__figure(OBJECT_TEST, o->xdp);
+	const struct path *path = &o->paths[0];
+	unsigned int largest = 0, i;
+	double cost, most = 0;
+	char stage[256] = "";
+
+	for (i = 0; i < path->nr_stages; i++) {
+		cost = samples__estimate_delta(runs, first + i + 1, first + i).median;
+		if (!i || cost > most) {
+			most = cost;
+			largest = i;
+		}
+	}
+	if (path->nr_stages > 1)
+		APPEND_TEXT(stage, " The largest of its %u stages is %s, with %.1f %s.",
+			    path->nr_stages, path->stages[largest].program->code->name, most,
+			    figure.unit);
+	if (figure__source(&figure))
+		summary__line("  A run of %s takes %.1f %s%s.%s", o->name,
+			      samples__estimate_delta(runs, first + path->nr_stages, first).median,
+			      figure.unit, o->nr_paths > 1 ? " on its most common path" : "",
+			      stage);
 }
 
 static void report_verdict(const struct object *objects, const struct object_times *times)
@@ -116,8 +155,13 @@ void objects__report(const struct object *objects, size_t n, const struct object
 	struct figure figure;
 	size_t i, p;
 
-	object__note("%s", modes[times->mode]);
+	for (i = 0; i < n; i++)
+		print_answer(&objects[i], times->first_case[i][0], &times->runs);
+	if (n == MAX_OBJECTS)
+		report_verdict(objects, times);
 	for (i = 0; i < n; i++) {
+		summary__line("%s", "");
+		object__describe(&objects[i]);
 		for (p = 0; p < object__nr_timed_paths(&objects[i]); p++)
 			report_path(&objects[i], p, times->first_case[i][p], times);
 		if (objects[i].nr_paths == 1)
@@ -128,6 +172,5 @@ void objects__report(const struct object *objects, size_t n, const struct object
 		figure__report_delta(figure, &times->runs, times->mean_case[i],
 				     times->first_case[i][0], 1);
 	}
-	if (n == MAX_OBJECTS)
-		report_verdict(objects, times);
+	object__note("%s", modes[times->mode]);
 }

@@ -31,7 +31,7 @@ static const char *source_of(const struct program *loaded, const struct btf *btf
 	file = found && btf ? btf__name_by_offset(btf, found->file_name_off) : NULL;
 	if (!file)
 		return "";
-	snprintf(text, sizeof(text), "%s:%u", strrchr(file, '/') ? strrchr(file, '/') + 1 : file,
+	snprintf(text, sizeof(text), "%s:%u", file_name(file),
 		 BPF_LINE_INFO_LINE_NUM(found->line_col));
 	return text;
 }
@@ -61,15 +61,17 @@ static int write_sites(const struct object_program *program, struct json *json)
 	return 0;
 }
 
-/* The object is loaded, unless there is a refusal. */
-static int write_answer(const struct object *o, const char *refusal)
+/* The object is loaded, unless the part has a refusal. */
+static int write_answer(const struct object *o, const struct part *part)
 {
+	const char *refusal = part->refusal;
 	struct record record;
 	struct json *json = record__begin(&record, "load", OBJECT_TEST);
 	int err = 0;
 	size_t i;
 
 	json__string(json, "object", o->name);
+	json__string(json, "file", file_name(part->file.path));
 	json__string(json, "refusal", refusal);
 	json__open(json, "sites", '[');
 	for (i = 0; i < o->nr_programs && !*refusal && !err; i++)
@@ -86,10 +88,10 @@ static int load_and_answer(struct object *o)
 	size_t i;
 
 	if (!err)
-		return write_answer(o, "");
+		return write_answer(o, o->parts[0]);
 	for (i = 0; i < o->nr_parts; i++)
 		if (*o->parts[i]->refusal)
-			write_answer(o, o->parts[i]->refusal);
+			write_answer(o, o->parts[i]);
 	return err;
 }
 

@@ -31,6 +31,15 @@ class BootedKernel:
 
 
 @dataclass(frozen=True)
+class UserObjects:
+    """The arguments of --object, --slot and --set."""
+
+    paths: Sequence[Path] = ()
+    slots: Sequence[str] = ()
+    settings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class Request:
     """How to evaluate the kernels. With patches or a baseline they get a verdict."""
 
@@ -42,6 +51,7 @@ class Request:
     patch_titles: Sequence[str] = ()
     patched_outside_jit: Sequence[str] = ()  # files of the kernel, whose speed replay cannot see
     baseline: Sequence[Subject] = ()  # from baseline.read()
+    objects: UserObjects = UserObjects()
 
     @contextmanager
     def details(self) -> Iterator[None]:

@@ -11,7 +11,7 @@ from tailcost.compare import answer, cover_letter, tables
 from tailcost.compare.changes import Comparison, Rules, compare
 from tailcost.compare.evidence import Side
 from tailcost.errors import TailcostError
-from tailcost.results.records import Failure
+from tailcost.results.records import Failure, ObjectLoad
 from tailcost.results.subject import Subject
 
 
@@ -62,8 +62,6 @@ def _print_selftests(sides: Mapping[BootedKernel, Side]) -> None:
 
 
 def _print_answer(subjects: Sequence[Subject], comparison: Comparison | None) -> None:
-    """Print the user's own objects first, since the user asked about those."""
-    stages.print_stages(subjects)
     if comparison:
         answer.print_answer(comparison)
         return
@@ -97,8 +95,11 @@ def print_survey(kernels: Sequence[BootedKernel], request: Request) -> None:
         side.save_replay()
 
     subjects = [side.subject for side in sides.values() if side.subject]
-    if any(side.has_figures or side.all(Failure) for side in sides.values()):
+    if any(
+        side.has_figures or side.all(Failure) or side.all(ObjectLoad) for side in sides.values()
+    ):
         output.line()
+        stages.print_stages(subjects, request.objects)  # first, since the user asked about those
         _print_answer(subjects, comparison)
         if comparison and all(change.is_count for change in comparison.changes):
             # Without times, the code is what tells why the counts differ.

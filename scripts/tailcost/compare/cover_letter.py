@@ -162,6 +162,8 @@ def _speed_not_checked(modes: Sequence[Pairing], request: Request) -> Iterator[s
             else "time outside the JIT's output"
         )
     yield from modes[0].refusals(of_objects=True)
+    if untimed := modes[0].untimed_objects():
+        yield f"the speed of {some_of(untimed)}, which loaded but could not be timed"
     by_caveat: dict[str, list[str]] = defaultdict(list)
     for mode in modes:
         for change in without_verdict(mode.changes):

@@ -17,7 +17,7 @@ from tailcost.jit.diff import first_difference
 from tailcost.replay import Replay
 from tailcost.results.case import OBJECT_TEST
 from tailcost.results.graph import Graph
-from tailcost.results.records import Behaviour, Failure, Outcome, Samples
+from tailcost.results.records import Behaviour, Failure, ObjectLoad, Outcome, Samples
 from tailcost.results.subject import Subject
 from tailcost.suites import Suite
 
@@ -137,6 +137,13 @@ class Pairing:
                 if (graph.test == OBJECT_TEST) == of_objects:
                     titles[reason][graph.title] = None
         return [f"{decision.some_of(list(own))} not replayed: {why}" for why, own in titles.items()]
+
+    def untimed_objects(self) -> list[str]:
+        """Name the user's objects that loaded, but have neither a time nor a graph to replay."""
+        timed = {graph.variant for graph in self.ours.graphs.values() if graph.test == OBJECT_TEST}
+        timed |= {each.variant for each in self.ours.all(Samples) if each.source == "native"}
+        loaded = (load.object for load in self.ours.all(ObjectLoad) if not load.refusal)
+        return [name for name in dict.fromkeys(loaded) if name not in timed]
 
     def _not_replayed(self) -> Iterator[str]:
         yield from self.refusals(of_objects=False)

@@ -39,7 +39,7 @@ def on_code(graph: Graph, fit: Fit, *, makes_calls: bool, is_whole_run: bool) ->
 def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
     """Return a caveat if the kernel's own time on this CPU is far from the replayed one."""
     # A whole run includes the loop around it, which is not the same in both.
-    if not samples.metric or not cpu.may_be(subject.facts.processor):
+    if not (samples.metric or samples.stage) or not cpu.may_be(subject.facts.processor):
         return ""
     own = [
         statistics.median(each.values)

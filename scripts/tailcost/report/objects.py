@@ -12,32 +12,29 @@ from tailcost.results.case import OBJECT_TEST
 from tailcost.results.figures import Figure
 from tailcost.results.subject import Subject
 
-STAGE, TOTAL = "stage", "total"
+TOTAL = "total"
 
 Paths = Mapping[str, Sequence[Figure]]
 
 
-def _order(figure: Figure) -> tuple[int, str]:
-    """Sort the stages (stageNN/PROGRAM) first, then the total, then whatever else there is."""
-    word = figure.fields.metric.partition("/")[0]
-    if word.startswith(STAGE):
-        return 0, word.removeprefix(STAGE).zfill(9)
-    return 1 if word == TOTAL else 2, ""
+def _order(figure: Figure) -> tuple[bool, bool, int]:
+    """Sort the stages first, then the total, then whatever else there is."""
+    return not figure.fields.stage, figure.fields.metric != TOTAL, figure.fields.stage
 
 
 def _name(figure: Figure) -> str:
+    if figure.fields.stage:
+        return f"stage{figure.fields.stage:02}: {figure.fields.stage_program}"
     word, _, rest = figure.fields.metric.partition("/")
-    if word.startswith(STAGE):
-        return f"{word}: {rest}"
     return word.replace("_", " ") + (f" ({rest})" if rest else "")
 
 
 def _slowest(own: Sequence[Figure], total: Figure) -> str:
     """Name the stage that takes the most, or those that tie for it."""
     stages = {
-        "{2} ({0})".format(*figure.fields.metric.partition("/")): figure
+        f"{figure.fields.stage_program} (stage{figure.fields.stage:02})": figure
         for figure in sorted(own, key=lambda figure: -figure.value)
-        if figure.fields.metric.startswith(STAGE)
+        if figure.fields.stage
     }
     if len(stages) < 2:
         return ""

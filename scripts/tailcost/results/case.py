@@ -24,17 +24,21 @@ class Case(Struct, frozen=True):
     key: str = ""  # one of KEYS, where a test tries both
     length: U32 | None = None  # of a run that is a point on the curve, in tail calls
     metric: str = ""  # what was worked out; empty for the time of a whole run
+    stage: U32 = 0  # of a figure for one program in a user's chain: its place, from 1
+    stage_program: str = ""
 
     @property
     def fields(self) -> "Case":
         """The case alone, without what a record adds to it."""
-        return Case(self.test, self.prog_type, self.variant, self.key, self.length, self.metric)
+        return Case(*(getattr(self, name) for name in Case.__struct_fields__))
 
     @property
     def name(self) -> str:
         """Its name in tables and CSV, such as static/len05. case__name() in C gives the same."""
         length = "" if self.length is None else f"len{self.length:02}"
-        return "/".join(filter(None, (self.variant, self.key, length, self.metric)))
+        stage = f"stage{self.stage:02}" if self.stage else ""
+        words = (self.variant, self.key, length, stage, self.stage_program, self.metric)
+        return "/".join(filter(None, words))
 
     @property
     def hop(self) -> str:

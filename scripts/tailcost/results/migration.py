@@ -5,14 +5,28 @@ A new field whose default is right for older files needs nothing here. The facts
 machine code are added by format2.py, and only when a command asks for graphs.
 """
 
+import re
 import statistics
 from collections.abc import Sequence
+from typing import TypeVar
 
 from msgspec import structs
 
 from tailcost.results import format1, steadiness
+from tailcost.results.case import Case
 from tailcost.results.fields import Record
+from tailcost.results.graph import Graph
 from tailcost.results.records import Histogram, Reference, Samples
+
+AnyCase = TypeVar("AnyCase", bound=Case)
+PACKED_STAGE = re.compile(r"stage(0[1-9]|[1-9]\d{1,3})/(.+)", re.ASCII)
+
+
+def _with_stage(case: AnyCase) -> AnyCase:
+    """Format 2 kept a stage's number and program in the metric."""
+    if not (found := PACKED_STAGE.fullmatch(case.metric)):
+        return case
+    return structs.replace(case, metric="", stage=int(found[1]), stage_program=found[2])
 
 
 def migrate(record: Record) -> Record:
@@ -22,6 +36,10 @@ def migrate(record: Record) -> Record:
     if isinstance(record, Samples | Histogram) and record.name != record.case:
         case = format1.parse_case(record.test, record.prog_type, record.case)
         return structs.replace(record, **structs.asdict(case))
+    if isinstance(record, Samples):
+        return _with_stage(record)
+    if isinstance(record, Graph):
+        return structs.replace(record, deltas=list(map(_with_stage, record.deltas)))
     return record
 
 

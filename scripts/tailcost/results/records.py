@@ -143,6 +143,7 @@ class ObjectLoad(Record, tag="load"):
 
     test: str
     object: str
+    file: str  # the name of the file that was refused, or else of its first
     refusal: str  # in one line; empty if it loaded
     sites: list[LoadedSite]
 

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Objects that tailcall_object must refuse, or needs options for. -D picks one. */
-#include <linux/bpf.h>
-#include <bpf/bpf_helpers.h>
-
-char _license[] SEC("license") = "GPL";
+#include "object.h"
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PROG_ARRAY);
@@ -22,7 +19,21 @@ SEC("xdp") int reads_past_the_end(struct xdp_md *ctx)
 #elif defined(KPROBE)
 SEC("kprobe/do_exit") int probe(void *ctx)
 {
+	bpf_tail_call(ctx, &jumps, 0);
 	return 0;
+}
+#elif defined(MIXED)
+SEC("tc") int filter(void *ctx)
+{
+	return 0;
+}
+
+CALLS(own, 1, filter);
+
+SEC("xdp") int receive(void *ctx)
+{
+	bpf_tail_call(ctx, &own, 0);
+	return XDP_PASS;
 }
 #else
 SEC("xdp") int first(struct xdp_md *ctx)
