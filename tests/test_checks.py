@@ -75,7 +75,8 @@ def test_each_way_of_booting_takes_effect(way):
 )
 def test_the_known_crashes(version, name, is_sound):
     result = checked(version, name)
-    assert suite_of(result).statuses[f"tailcall_crashes/{name}"] == ("OK" if is_sound else "FAIL")
+    assert suite_of(result).having("OK") == [f"tailcall_crashes/{name}"] * is_sound
+    assert is_sound or result.crash.during == f"tailcall_crashes/{name}"
 
 
 def test_a_crash_runs_only_by_name(tmp_path):

@@ -129,11 +129,12 @@ class Machine:
             if self.kvm
             else ["-accel", ONE_THREAD, "-cpu", self.arch.cpu or cpus.qemu_model(self.imitation)]
         )
-        if not self.kvm and not self.interactive:
-            # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff.
+        if not self.kvm and not self.interactive and self.nr_cpus == 1:
+            # A fifth of an emulated boot goes on ACPI's tables. A shell needs them for poweroff,
+            # and Debian's kernels to find a second CPU.
             command += ["-machine", "acpi=off"]
         if self.nr_cpus > 1:
-            # Without ACPI the firmware names only one CPU of each socket.
+            # A kernel without ACPI finds only one CPU in each socket.
             command += ["-smp", f"{self.nr_cpus},sockets={self.nr_cpus}"]
         command += self.tracing
         if self.icount:

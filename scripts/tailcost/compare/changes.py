@@ -193,7 +193,7 @@ def same_code(a: Replay, b: Replay) -> set[str]:
     return {
         name
         for name, timed in a.graphs.items()
-        if name in b.graphs and timed.plan == b.graphs[name].plan
+        if name in b.graphs and timed.plan.has_code_of(b.graphs[name].plan)
     }
 
 

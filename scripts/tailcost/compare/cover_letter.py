@@ -76,7 +76,7 @@ def _mode_suffix(mode: Pairing, modes: Sequence[Pairing]) -> str:
     return f" ({mode.kernel.mode})" if mode.kernel.mode and mode is not modes[0] else ""
 
 
-def _test_lines(modes: Sequence[Pairing]) -> Iterator[Line]:
+def _test_lines(modes: Sequence[Pairing], *, has_fixes: bool) -> Iterator[Line]:
     """Say how each side did in its tests. A later mode gets a line only if its outcome differs."""
     labels = ("Base:", "Patched:") if modes[0].same_tree else ("Baseline:", "Kernel:")
     both_sides = [mode.base for mode in modes], [mode.ours for mode in modes]
@@ -88,7 +88,8 @@ def _test_lines(modes: Sequence[Pairing]) -> Iterator[Line]:
                 said.setdefault(text, text + _mode_suffix(mode, modes))
     base, ours = (list(said.values()) for said in lines)
     yield from ((labels[1], text) for text in ours)
-    yield from ((labels[0], text) for text in (["the same"] if base == ours else base))
+    alike = "the same, but for what is fixed" if has_fixes else "the same"
+    yield from ((labels[0], text) for text in ([alike] if base == ours else base))
 
 
 def _ways(mode: Pairing, *, reached: bool) -> list[str]:
@@ -202,7 +203,7 @@ def print_verdict(verdict: Decision, modes: Sequence[Pairing], request: Request)
     lines += [("Patch:", title) for title in request.patch_titles]
     lines += [("Fixes:", "; ".join(verdict.fixes))] if verdict.fixes else []
     lines += [("Note:", text) for text in (*modes[0].kernel.build_notes, *verdict.remarks)]
-    lines += _test_lines(modes)
+    lines += _test_lines(modes, has_fixes=bool(verdict.fixes))
     if not verdict.broken:
         lines += _coverage_lines(modes[0])
         lines += _change_lines(modes)

@@ -12,8 +12,6 @@ from enum import Enum
 from tailcost.compare.changes import Change
 from tailcost.suites import Coverage, Crash, Suite
 
-MOST_DIFFERENCES = 2  # of one suite, since one rule has many samples
-
 
 class State(Enum):
     """The values are the exit statuses that `git bisect run` reads as good, bad and skip."""
@@ -93,9 +91,8 @@ def _differences(base: Suite, ours: Suite, *, towards_latest: bool) -> Iterator[
         if base.behaviours.get(name, value) != value
         and (value == ours.latest.get(name)) == towards_latest
     ]
-    yield from found[:MOST_DIFFERENCES]
-    if rest := len(found[MOST_DIFFERENCES:]):
-        yield f"{rest} more {'change' if rest == 1 else 'changes'} of behaviour"
+    if found:  # one rule has many samples
+        yield found[0] + (f", and {len(found) - 1} more such changes" if found[1:] else "")
 
 
 def _passed(suite: Suite) -> bool:

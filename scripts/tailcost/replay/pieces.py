@@ -2,7 +2,7 @@
 """What the runner places in memory. The encoding mirrors scripts/replay/plan.h."""
 
 import struct
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, replace, replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -50,6 +50,15 @@ class Plan:
     context: int  # the piece that a run gets as its argument
     entries: list[tuple[int, int]]  # a piece, and the result that proves a run of it
     fresh: bool = False  # the context and the piece before it, the packet, are reset for each run
+
+    def has_code_of(self, other: "Plan") -> bool:
+        """Whether two plans differ at most in where their thunks lie, as after any relinking."""
+
+        def unplaced(plan: Plan) -> Plan:
+            pieces = [replace(p, place=0) if p.kind is Kind.THUNK else p for p in plan.pieces]
+            return replace(plan, pieces=pieces)
+
+        return unplaced(self) == unplaced(other)
 
     def add_cut(self, entry: int, at: int, by: int) -> None:
         """Give an entry its own copy of the code and the arrays, with piece by in place of at."""
