@@ -58,7 +58,6 @@ static void empty_slot_during_run(struct tailcall_races *skel)
 {
 	__u32 key = 0;
 
-	fuzz__move_to_cpu(0);
 	while (!skel->bss->running)
 		usleep(100);
 	bpf_map_delete_elem(bpf_map__fd(skel->maps.slots), &key);
@@ -86,11 +85,14 @@ static void check_grace_period(void)
 	}
 	if (!ASSERT_OK(chain__set_slot(skel->maps.slots, 0, skel->progs.target), "fill"))
 		goto out;
+	/* The child must start on its own CPU, since the run does not give up the other. */
+	fuzz__move_to_cpu(0);
 	changer = fork();
 	if (!changer) {
 		empty_slot_during_run(skel);
 		_exit(0);
 	}
+	fuzz__move_to_cpu(RUNNERS_CPU);
 	if (!ASSERT_GT(changer, 0, "fork"))
 		goto out;
 	ASSERT_GE(prog_run__once(bpf_program__fd(skel->progs.linger), &packet), 0, "run");

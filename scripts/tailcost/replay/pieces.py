@@ -2,7 +2,7 @@
 """What the runner places in memory. The encoding mirrors scripts/replay/plan.h."""
 
 import struct
-from dataclasses import dataclass, field, replace, replace
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
 
