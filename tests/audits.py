@@ -5,6 +5,8 @@ import json
 from collections import Counter, defaultdict
 
 from support import OUTPUT, ROOT, rows, run, tailcost
+from vmtest.arch import X86_64
+from vmtest.guests import userland
 
 SAMPLES = ROOT / "tests/audit"
 STATIC_TEST_PROGS = ROOT / (OUTPUT or "build") / "test_progs-static"
@@ -22,9 +24,11 @@ def build(path, source, *flags, clang="clang", target="bpfel"):
     return path
 
 
-def build_hold(folder, arch="x86_64"):
+def build_hold(folder, arch=X86_64):
     libraries = run("pkg-config", "--static", "--libs", "libbpf", "libelf", "zlib").stdout.split()
-    run("gcc", "-D_GNU_SOURCE", "-static", SAMPLES / "hold.c", *libraries, "-o", folder / "hold")
+    flags = [] if arch is X86_64 else userland.compiler_flags(arch, userland.sysroot(arch))
+    options = "-D_GNU_SOURCE", "-static", *" ".join(flags).split()
+    run(arch.tool("gcc"), *options, SAMPLES / "hold.c", *libraries, "-o", folder / "hold")
     return folder / "hold"
 
 

@@ -107,6 +107,13 @@ def test_baselines_are_paired_by_name(old, tmp_path):
     assert "is no object" in tailcost("audit", "--baseline", saved, new, status=2).stderr
 
 
+def test_a_path_that_the_old_search_missed_has_not_grown(old, tmp_path):
+    saved = json.loads(old.with_suffix(".json").read_text())
+    saved["audits"][0]["longest_path"] |= {"calls": 1, "search_finished": False}
+    (tmp_path / "saved.json").write_text(json.dumps(saved))
+    assert "no worse" in tailcost("audit", "--baseline", tmp_path / "saved.json", old).stdout
+
+
 def test_a_snapshot_is_a_baseline(hold, old, tmp_path):
     snapshot = audits.snapshot(hold, old)
     tailcost("audit", "--baseline", snapshot, old)

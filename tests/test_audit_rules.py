@@ -14,6 +14,7 @@ from tailcost.audit.audits import Auditor, explain_refusal
 from tailcost.audit.inputs import read_object
 from tailcost.audit.kernels import Effect, Kernels, Target, release
 from tailcost.audit.rules import RULES
+from vmtest.arch import ARM64, X86_64
 
 # Under a program that a freplace sample can replace, load each sample and print what happened.
 SCRIPT = """echo "release $(uname -v)"; export TARGET=$1
@@ -43,7 +44,7 @@ def load_all(folder, series, arch):
     """Return the guest's release, and the log of each sample that it refused, by file name."""
     files = audits.build_hold(folder, arch), folder / "samples", folder / "target.o"
     copies = [word for file in (*files, folder / "load.sh") for word in ("--copy", file)]
-    options = ["--arch", arch] if arch != "x86_64" else []
+    options = "--arch", arch.name
     command = "./hold", "target.o", "sh", "load.sh"
     head, *parts = vmtest("-k", f"v{series}", *options, *copies, "--", *command).stdout.split("== ")
     outcomes = [re.match(r"(?s)samples/(\S+) (\d+)(.*)", part).groups() for part in parts]
@@ -54,7 +55,7 @@ def load_all(folder, series, arch):
 
 def disagreements(folder, series, arch):
     kernel, refused = load_all(folder, series, arch)
-    target = Target(kernel, arch)
+    target = Target(kernel, arch.name)
     for name, sample in SAMPLES.items():
         if kernel < release(sample.since, 0):
             continue
@@ -75,9 +76,17 @@ def is_quoted(messages, log):
     return any(re.search(re.sub(r"\bN\b", ".+", re.escape(each)), spelled) for each in messages)
 
 
-@pytest.mark.parametrize("series", ["5.10", "6.1", "6.12", "7.3"])
-def test_no_rule_disagrees_with_a_kernel(folder, series):
-    assert list(disagreements(folder, series, "x86_64")) == []
+@pytest.mark.parametrize(
+    ("series", "arch"),
+    [
+        *((series, X86_64) for series in ("5.10", "6.1", "6.12", "7.3")),
+        ("5.10", ARM64),  # where the two differ
+        *(pytest.param(each, ARM64, marks=pytest.mark.slow) for each in ("6.1", "6.12", "7.3")),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_no_rule_disagrees_with_a_kernel(folder, series, arch):
+    assert list(disagreements(folder, series, arch)) == []
 
 
 def test_each_rule_has_a_sample_on_either_side(folder):

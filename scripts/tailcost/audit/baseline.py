@@ -41,6 +41,7 @@ class _Site(_Placed):
     keys: tuple[int, ...]
     jump: str
     why: str
+    targets: list[str]
     remedy: str
 
 
@@ -60,6 +61,11 @@ class _Longest(msgspec.Struct):
     calls: int | None
     exact: bool
     programs: list[str]
+    search_finished: bool = False
+
+    @property
+    def is_proved(self) -> bool:
+        return self.exact or self.search_finished
 
     @property
     def known(self) -> int | None:
@@ -78,6 +84,10 @@ class SavedAudit(msgspec.Struct):
     longest_path: _Longest
     cycles: list[list[str]]
     findings: list[_Finding]
+
+    @property
+    def edges(self) -> set[tuple[str, str]]:
+        return {(site.program, target) for site in self.sites for target in site.targets}
 
 
 class _SavedFile(msgspec.Struct):
@@ -226,9 +236,11 @@ class _Pair:
 
     def paths(self) -> Iterator[Regression]:
         before, after = self.old.longest_path.known, self.new.longest_path.known
+        # If the old search gave up, a higher figure counts only with a call that is new.
+        may_have_grown = self.old.longest_path.is_proved or not self.new.edges <= self.old.edges
         if before is not None and after is None:
             yield Regression(self.new.object, f"the longest path was {before}, and is now unknown")
-        elif before is not None and after is not None and after > before:
+        elif before is not None and after is not None and after > before and may_have_grown:
             route = abridged(self.new.longest_path.programs, " -> ")
             yield Regression(
                 self.new.object, f"the longest path grew from {before} to {after}: {route}"

@@ -60,12 +60,14 @@ class _Program:
         return any(is_surely_verified(self.unit, self._analyzer, place_of(c)) for c in calls)
 
     def sites(self) -> Iterator[Breach]:
+        # The hooks of these types may return nothing, and then the verifier lets r0 be.
+        must_return = self.unit.traits[self.index].type not in ("lsm", "struct_ops", "ext")
         for call in self.live:
             place, is_verified = place_of(call), partial(self._is_verified, call)
             if call.prediction.maps and not call.slots:
                 text = f"{self.unit.map_names(call.prediction.maps)} is no prog array"
                 yield Breach(rules.MAP_TYPE, place, text, is_verified)
-            if _uses_result(self.bodies, self.bodies[call.function], call.offset):
+            if must_return and _uses_result(self.bodies, self.bodies[call.function], call.offset):
                 text = f"{self.bodies[call.function].name} uses the result of a tail call"
                 yield Breach(rules.RESULT, place, text, is_verified)
         direct = [call for call in self.live if call.prediction.has_one_slot]
