@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 
 from support import OUTPUT, ROOT, rows, run, tailcost
 from vmtest.arch import X86_64
-from vmtest.guests import userland
+from vmtest.kernels import userland
 
 SAMPLES = ROOT / "tests/audit"
 STATIC_TEST_PROGS = ROOT / (OUTPUT or "build") / "test_progs-static"

@@ -10,7 +10,9 @@ import audits
 from audits import HEADER, audit, build, kinds, sites
 from support import run, tailcost
 from tailcost.audit.choices import Choices
+from tailcost.audit.code import Body
 from tailcost.errors import TailcostError
+from tailcost.results.graph import Function, SourceLine
 
 # It has an indirect site, an empty slot, a cycle and an error, so only a baseline lets it pass.
 DATAPATH = f"""{HEADER} int parse(void *), route(void *), drop(void *), spare(void *);
@@ -238,3 +240,10 @@ def test_a_site_stands_at_the_users_line(tmp_path, flag):
         assert site["file"].endswith("/lines.c")
         # BTF has only the line of the condition, since the call's own line has no instruction.
         assert int(site["line"]) == numbers[site["keys"]] - (flag == "no DWARF")
+
+
+def test_code_without_a_line_gets_that_of_the_jump_to_it():
+    """And not that of the unrelated code which happens to stand before it."""
+    jump, leave, call = "1501010000000000", "9500000000000000", "850000000c000000"
+    lines = SourceLine(0, "a.c", 10), SourceLine(1, "a.c", 99), SourceLine(2, "a.c", 0)
+    assert Body(Function(None, "", "f", jump + leave + call, lines)).line(2).line == 10

@@ -10,7 +10,7 @@ from tailcost import output, results, snapshot
 from tailcost.arguments import AuditOptions
 from tailcost.audit import baseline, export, inputs, text
 from tailcost.audit.audits import Audit, Auditor
-from tailcost.audit.baseline import Comparison, SavedAudit
+from tailcost.audit.baseline import AuditDiff, SavedAudit
 from tailcost.audit.choices import Choices
 from tailcost.audit.findings import Finding
 from tailcost.audit.inputs import Inputs
@@ -62,7 +62,7 @@ def _read_baseline(path: Path, auditor: Auditor) -> list[SavedAudit]:
     return [baseline.from_fields(export.fields(auditor.audit(unit))) for unit in units]
 
 
-def _compare(audits: Sequence[Audit], olds: Sequence[SavedAudit]) -> list[Comparison | None]:
+def _compare(audits: Sequence[Audit], olds: Sequence[SavedAudit]) -> list[AuditDiff | None]:
     """Compare each audit with its old self. A snapshot beside objects only gives them slots."""
     has_objects = not all(audit.unit.is_loaded for audit in audits)
     return [
@@ -74,7 +74,7 @@ def _compare(audits: Sequence[Audit], olds: Sequence[SavedAudit]) -> list[Compar
 
 
 def _print(
-    audits: Sequence[Audit], comparisons: Sequence[Comparison | None], options: AuditOptions
+    audits: Sequence[Audit], comparisons: Sequence[AuditDiff | None], options: AuditOptions
 ) -> None:
     if options.csv:
         export.print_csv(audits)

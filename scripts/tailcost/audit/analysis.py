@@ -22,26 +22,12 @@ STEPS_FOR_DETAILS = 15_000  # for a walk that can only find the keys of a site t
 MAX_STEPS = 12_000_000  # for a whole file
 
 
-def _jump_targets(body: Body) -> set[int] | None:
-    """Return the instructions that jumps lead to, or None if there is a jump table."""
-    targets = set()
-    for opcode in set(body.code[:: bpf.SIZE]):
-        if opcode == blocks.GOTOX:
-            return None
-        if opcode & 7 in (bpf.JMP, bpf.JMP32) and opcode & 0xF0 not in (bpf.CALL, bpf.EXIT):
-            is_long = opcode == bpf.JMP32 | bpf.JA
-            targets |= {
-                n + 1 + (each.imm if is_long else each.off) for n, each in body.find(opcode)
-            }
-    return targets
-
-
-def _set_just_before(body: Body, site: int, register: int, targets: set[int]) -> Maps | int | None:
+def _set_just_before(body: Body, site: int, register: int) -> Maps | int | None:
     """Return the map or the constant that straight code right before a site puts in a register."""
     for index in range(site - 1, max(site - LOOK_BACK, -1), -1):
         insn = body.insn(index)
         group = insn.code & 7
-        if index + 1 in targets or group in (bpf.JMP, bpf.JMP32):
+        if index + 1 in body.jumps or group in (bpf.JMP, bpf.JMP32):
             return None
         is_atomic = group == bpf.STX and insn.code & 0xE0 == bpf.ATOMIC
         if is_atomic or insn.is_packet_load:
@@ -97,9 +83,9 @@ class Analyzer:
     def _glance(self, body: Body) -> dict[int, Prediction]:
         """Decide the sites whose map and key are set right before them, as most are."""
         found = dict.fromkeys(body.tail_calls, prediction.TOO_COMPLEX)
-        if found and (targets := _jump_targets(body)) is not None:
+        if found and not any(body.find(blocks.GOTOX)):
             for site in found:
-                map_, key = (_set_just_before(body, site, n, targets) for n in (2, 3))
+                map_, key = (_set_just_before(body, site, n) for n in (2, 3))
                 if isinstance(map_, Maps) and isinstance(key, int):
                     arrival = Arrival(map_, key, (), blurred=False)
                     found[site] = prediction.predict([arrival], self._unit.maps, is_exact=True)

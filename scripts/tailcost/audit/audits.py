@@ -34,7 +34,7 @@ class Audit:
 
     def line(self, place: Place) -> SourceLine | None:
         body = self.unit.bodies[place.program][place.function]
-        return self.site_lines.get((body, place.offset)) or body.function.line_at(place.offset)
+        return self.site_lines.get((body, place.offset)) or body.line(place.offset)
 
     def estimate(self, *made: Call) -> float | None:
         """Return the price of these calls together, in ns."""

@@ -101,7 +101,7 @@ class Regression(NamedTuple):
     remedy: str = ""
 
 
-class Comparison(NamedTuple):
+class AuditDiff(NamedTuple):
     old: SavedAudit
     new: SavedAudit
     regressions: list[Regression]
@@ -254,6 +254,6 @@ class _Pair:
                 yield Regression(self.new.object, f"a new or longer cycle: {abridged(cycle)}")
 
 
-def compare(olds: Sequence[SavedAudit], new: SavedAudit) -> Comparison:
+def compare(olds: Sequence[SavedAudit], new: SavedAudit) -> AuditDiff:
     pair = _Pair(_counterpart(new, olds), new)
-    return Comparison(pair.old, new, [*pair.sites(), *pair.findings(), *pair.paths()])
+    return AuditDiff(pair.old, new, [*pair.sites(), *pair.findings(), *pair.paths()])

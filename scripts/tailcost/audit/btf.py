@@ -166,9 +166,8 @@ class Extension:
             self._string = cache(lambda offset: string_at(strings, offset))
             self.describes_functions = any(self._records(0, 2))
             for section, (offset, file, _, place) in self._records(1, 4):
-                if line := place >> 10:  # 0 is for code that the compiler made of several lines
-                    found = SourceLine(offset // bpf.SIZE, self._string(file), line)
-                    self.lines[section].append(found)
+                found = SourceLine(offset // bpf.SIZE, self._string(file), place >> 10)
+                self.lines[section].append(found)
             for section, (offset,) in self._records(2, 1):
                 self.relocated[section].add(offset // bpf.SIZE)
         except struct.error as error:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """A function's instructions and what they refer to, from an object file or from the kernel."""
 
+import bisect
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from tailcost.audit.flow.values import Maps, Value
 from tailcost.errors import TailcostError
 from tailcost.results import bpf
-from tailcost.results.graph import MAX_FUNCTIONS, Function
+from tailcost.results.graph import MAX_FUNCTIONS, Function, SourceLine
 
 
 class UnusableError(Exception):
@@ -40,6 +41,8 @@ class MapShape(NamedTuple):
 MAP_TYPE_ARRAY, MAP_TYPE_PROG_ARRAY, MAP_TYPE_PERCPU_ARRAY = 2, 3, 6
 CGROUP_STORAGE_TYPES = (19, 21)  # the shared one, and the per-CPU one
 F_RDONLY_PROG = 1 << 7
+MAX_LINES_BACK = 32
+_NO_FALL_THROUGH = (bpf.JMP | bpf.JA, bpf.JMP32 | bpf.JA, bpf.JMP | bpf.EXIT)
 
 
 class Signature(NamedTuple):
@@ -116,6 +119,34 @@ class Body:
     @cached_property
     def used_maps(self) -> set[int]:
         return {n for each in self.operands.values() if isinstance(each, Maps) for n in each.ids}
+
+    @cached_property
+    def jumps(self) -> dict[int, int]:
+        """For each instruction that a jump leads to, one such jump. Jump tables are left out."""
+        found: dict[int, int] = {}
+        for opcode in sorted(set(self.code[:: bpf.SIZE])):
+            if opcode & 7 in (bpf.JMP, bpf.JMP32) and opcode & 0xF0 not in (bpf.CALL, bpf.EXIT):
+                is_long = opcode == bpf.JMP32 | bpf.JA
+                found |= {n + 1 + (j.imm if is_long else j.off): n for n, j in self.find(opcode)}
+        return found
+
+    def lines_before(self, index: int) -> Iterator[SourceLine]:
+        """Yield the source line of an instruction, and then those of the code that leads to it.
+
+        Code that the compiler merged from several lines has the line 0, which is skipped.
+        """
+        lines = self.function.lines
+        for _ in range(MAX_LINES_BACK):
+            if not (after := bisect.bisect_right(lines, index, key=lambda line: line.insn)):
+                return
+            if (line := lines[after - 1]).line:
+                yield line
+            index = line.insn - 1
+            if 0 <= index < len(self) and self.insn(index).code in _NO_FALL_THROUGH:
+                index = self.jumps.get(line.insn, index)
+
+    def line(self, index: int) -> SourceLine | None:
+        return next(self.lines_before(index), None)
 
 
 Instruction = tuple[Body, int]  # a function, and an index into it

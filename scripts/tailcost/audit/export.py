@@ -8,7 +8,7 @@ from typing import Any
 from tailcost import diagram, output
 from tailcost.audit import drawing, paths
 from tailcost.audit.audits import Audit
-from tailcost.audit.baseline import Comparison
+from tailcost.audit.baseline import AuditDiff
 from tailcost.audit.calls import Call, Slot
 from tailcost.audit.findings import Finding, Place, place_of
 from tailcost.audit.unit import Unit
@@ -125,7 +125,7 @@ def fields(audit: Audit) -> dict[str, Any]:
     }
 
 
-def print_json(audits: Sequence[Audit], comparisons: Sequence[Comparison | None]) -> None:
+def print_json(audits: Sequence[Audit], comparisons: Sequence[AuditDiff | None]) -> None:
     listed = list(map(fields, audits))
     for each, comparison in zip(listed, comparisons, strict=True):
         if comparison:

@@ -5,10 +5,10 @@ BTF gives the line of the call instruction, which is often in a wrapper: libbpf'
 bpf_tail_call_static(), or one of the project's. The line to show is the one that calls the wrapper.
 """
 
-import bisect
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from tailcost.audit.calls import Call
@@ -16,7 +16,6 @@ from tailcost.audit.code import Body, Instruction
 from tailcost.audit.unit import Unit
 from tailcost.results.graph import SourceLine
 
-LOOK_BACK = 32  # lines of BTF before a site
 _WRAPPER_NAME = re.compile(r"tail_?call", re.IGNORECASE)
 
 
@@ -40,20 +39,19 @@ def is_wrapper_header(line: SourceLine) -> bool:
 
 
 def _from_btf(body: Body, offset: int) -> list[_Candidate]:
-    """Without DWARF, the lines of the instructions before a site stand in for its callers."""
-    end = bisect.bisect_right(body.function.lines, offset, key=lambda line: line.insn)
+    """Without DWARF, the last line of each file that leads to a site stands in for a caller."""
     candidates = []
-    for line in reversed(body.function.lines[max(end - LOOK_BACK, 0) : end]):
-        if line.line:
-            candidates.append(_Candidate(line, is_wrapper_header(line)))
-            if not _is_header(line):
-                break
+    for _, lines in groupby(body.lines_before(offset), lambda line: line.file):
+        line = next(lines)
+        candidates.append(_Candidate(line, is_wrapper_header(line)))
+        if not _is_header(line):
+            break
     return candidates
 
 
 def _candidates(unit: Unit, sites: Sequence[Instruction]) -> dict[Instruction, list[_Candidate]]:
     """Return the lines that may be shown for each site, from the innermost on."""
-    own = {(body, offset): body.function.line_at(offset) for body, offset in sites}
+    own = {(body, offset): body.line(offset) for body, offset in sites}
     known = [line for line in own.values() if line]
     # DWARF is slow to read, and adds nothing if each site has a line of its own in a C file.
     is_plain = len({(line.file, line.line) for line in known if not _is_header(line)}) == len(known)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tailcost import output, snapshot
 from tailcost.audit import calls, findings, paths
 from tailcost.audit.audits import Audit
-from tailcost.audit.baseline import Comparison
+from tailcost.audit.baseline import AuditDiff
 from tailcost.audit.calls import Call
 from tailcost.audit.findings import Finding, Place, abridged, place_of
 from tailcost.audit.sections import Traits
@@ -134,7 +134,7 @@ def left_out(audit: Audit) -> str:
     return f"{more} more sites are in --csv and --json." if more > 0 else ""
 
 
-def comparison(found: Comparison) -> Iterator[str]:
+def comparison(found: AuditDiff) -> Iterator[str]:
     """Say whether an audit is worse than its baseline, and then only what got worse."""
     old, new, regressions = found
     verdict = f"worse in {_counted(len(regressions), 'way')}" if regressions else "no worse"
