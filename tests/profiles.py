@@ -7,6 +7,7 @@ from functools import cache
 from audits import build
 from experiments import new_folder
 from support import ROOT, run, tailcost
+from vmtest.kernels import userland
 
 SAMPLES = ROOT / "tests/profile"
 TAILCOST = ROOT / "tailcost"
@@ -14,10 +15,14 @@ WORK = {"first": 1 / 8, "second": 4 / 8, "third": 2 / 8, "last": 1 / 8}  # in ch
 
 
 @cache
-def driver():
+def driver(arch=None):
     path = new_folder() / "drive"
+    compiler, flags = "gcc", []
+    if arch:
+        headers, libraries = userland.compiler_flags(arch, userland.sysroot(arch))
+        compiler, flags = arch.tool("gcc"), f"{headers} {libraries}".split()
     libraries = run("pkg-config", "--static", "--libs", "libbpf", "libelf", "zlib").stdout.split()
-    run("gcc", "-D_GNU_SOURCE", "-static", SAMPLES / "drive.c", *libraries, "-o", path)
+    run(compiler, "-D_GNU_SOURCE", "-static", *flags, SAMPLES / "drive.c", *libraries, "-o", path)
     return path
 
 

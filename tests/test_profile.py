@@ -183,6 +183,24 @@ def test_names_stay_text(recording, tmp_path):
     assert [row["program"] for row in found] == [rf"'=cmd\x1b[2J<b>{name}" for name in WORK]
 
 
+def test_the_report_draws_shares_and_misses(recording, tmp_path):
+    def add_miss(_facts, graph, profile):
+        site = graph["sites"][0]
+        graph["programs"][site["program"]]["name"] = "<b>mine"
+        miss = {"map": graph["arrays"][0]["id"], "key": 7, "why": "empty", "count": 1234}
+        watch = {name: site[name] for name in ("program", "function", "insn")}
+        watch |= {"seconds": 2, "let_go": False, "unread": 0, "sees": ["empty"]}
+        profile.update(no_misses="", watches=[watch | {"misses": [miss | {"at_most": ""}]}])
+
+    tailcost("report", "-o", tmp_path / "page", edited(recording, tmp_path / "r.jsonl", add_miss))
+    top, _, body = (tmp_path / "page").read_text().partition("</header>")
+    assert "1,234 tail calls missed" in top
+    drawn = body.partition('<section id="profile"')[2].partition("<svg")[2].partition("</svg>")[0]
+    share = read(recording)["programs"][0]["share"]
+    for words in ("&lt;b&gt;mine", f"{share:.0%} of the time", "stages[7]", "1,234 missed"):
+        assert words in drawn
+
+
 def test_with_no_tail_calls_it_says_so(recording, tmp_path):
     def empty(_facts, graph, profile):
         graph.update(programs=[], arrays=[], sites=[])

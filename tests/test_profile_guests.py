@@ -5,6 +5,7 @@ import pytest
 
 from profiles import built, by_name, driver, read
 from support import records, tailcost, vmtest, write_records
+from vmtest.arch import ARM64
 
 RUNS = 3000
 PLANTED = {  # in misses.c
@@ -96,3 +97,18 @@ def test_a_loop_shows_in_the_depths(trials):
     depths = by_name(read(trials["private"], trials["shared"]))["loop"]["depths"]
     assert len(depths) > 5
     assert set(depths) <= set(map(str, range(1, 34)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("series", ["v5.10", "v6.12"])
+def test_sampling_on_arm64(series, tmp_path):
+    files = [driver(ARM64), built("chains", 'SECTION="tc"', "HELPER_CALLS=1")]
+    command = "./drive loop chains.o ./test_progs --snapshot r.jsonl --seconds 0.5 --misses @"
+    options = [*(f"--copy={file}" for file in files), "--no-replay", "-o", tmp_path]
+    vmtest("--arch=arm64", "-k", series, *options, "--", *command.split())
+    profile = read(tmp_path)
+    programs = by_name(profile)
+    assert max(programs, key=lambda name: programs[name]["share"]) == "second"
+    assert programs["third"]["helper_seconds"] > 0
+    assert list(programs["third"]["depths"]) == ["2"]
+    assert "only on x86-64" in profile["notes"][0]

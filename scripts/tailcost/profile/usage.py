@@ -11,7 +11,7 @@ from tailcost.results.profile import Why
 from tailcost.stats import Interval
 
 Z = 1.96  # for a 95% interval
-# Skid moves samples into and out of a call's few instructions: docs/profile.md has by how much.
+# Skid moves samples into and out of a call's few instructions, as make bench shows.
 TAIL_CALL_STEP = 5  # percentage points
 
 

@@ -25,6 +25,7 @@ from tailcost.report import (
     notes,
     objects,
     overview,
+    profiles,
 )
 from tailcost.report.panels import FIGURE_COLUMNS
 from tailcost.results.case import COST_TEST, OBJECT_TEST
@@ -61,6 +62,7 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
     ]
     known = {COST_TEST, alternatives.TEST, OBJECT_TEST, *experiments.TESTS, *hops.tests(subjects)}
     sections = [
+        profiles.section(subjects),
         *audits.sections(audited),
         objects.section(subjects),
         *cost.sections(subjects),
