@@ -94,13 +94,12 @@ def _test_lines(modes: Sequence[Pairing], *, has_fixes: bool) -> Iterator[Line]:
 
 def _ways(mode: Pairing, *, reached: bool) -> list[str]:
     """Name the ways of booting in which the kernel was checked, or those that it lacks."""
-    return [
-        ours.way
-        for base, ours in mode.suites
-        if ours.way
-        and reached
-        == (not is_out_of_reach(base, ours) and (ours.way_took_effect or bool(ours.crash)))
-    ]
+    found = []
+    for base, ours in mode.suites:
+        took_effect = base.way_took_effect or ours.way_took_effect or bool(ours.crash)
+        if ours.way and reached == (took_effect and not is_out_of_reach(base, ours)):
+            found.append(ours.way)
+    return found
 
 
 def _coverage_lines(mode: Pairing) -> Iterator[Line]:
