@@ -29,9 +29,27 @@ static const struct race races[] = {
 	{ "closed_arrays", "closed the arrays", RACE_CLOSE, 8 },
 };
 
+/*
+ * Older kernels do not patch a program until it is in kallsyms, so it misses a change
+ * to its slot during its load, now and then. The fix brought this function.
+ */
+static bool patches_loading_programs(void)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "re");
+	bool found = false;
+	char line[512];
+
+	while (symbols && !found && fgets(line, sizeof(line), symbols))
+		found = strstr(line, " bpf_arch_poke_desc_update\n");
+	if (symbols)
+		fclose(symbols);
+	return found;
+}
+
 /* Each race takes the seeds that follow the last one's. */
 static void run_race(const struct fuzz_kernel *kernel, const struct race *race, __u64 *seed)
 {
+	enum fuzz_race_kind kind = race->kind;
 	__u64 end = clock__now() + LEAST_NS;
 	static struct fuzz_graph graph;
 	struct fuzz_result result;
@@ -39,10 +57,15 @@ static void run_race(const struct fuzz_kernel *kernel, const struct race *race, 
 	long runs = 0;
 	int graphs;
 
+	if (kind == RACE_LOADS && !patches_loading_programs()) {
+		summary__note(TEST,
+			      "This kernel may miss a change during a load, so none is made.");
+		kind = RACE_FREES;
+	}
 	for (graphs = 0; graphs < race->least_graphs || clock__now() < end; graphs++) {
 		fuzz__generate(kernel, (*seed)++, &graph);
 		graph.logs_entries = true;
-		runs += fuzz__race(kernel, &graph, race->kind, &result);
+		runs += fuzz__race(kernel, &graph, kind, &result);
 		if (result.status != FUZZ_AGREED) {
 			snprintf(title, sizeof(title), "A run went wrong while another CPU %s.",
 				 race->meanwhile);

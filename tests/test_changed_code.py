@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import run
-from tailcost.suites import Unreached
+from tailcost.suites import Coverage, Unreached
 from vmtest.guests import tracing
 from vmtest.kernels import changed_code, kbuild
 from vmtest.kernels.c_source import SourceFile
+from vmtest.kernels.changed_code import Changed
 
 SOURCE = """\
 #define TWICE(x) \\
@@ -49,7 +50,22 @@ def test_functions_and_macros_are_found():
 def test_a_comment_changes_no_line(at, comment):
     lines = SOURCE.splitlines()
     edited = SourceFile("\n".join([*lines[:at], comment, *lines[at:]]).replace("\t", "  "))
-    assert edited.changed_since(SourceFile(SOURCE)) == (set(), set())
+    assert not edited.new_lines(SourceFile(SOURCE))
+    assert not edited.changed_units(SourceFile(SOURCE))
+
+
+@given(st.permutations("abcde"), st.integers(0, 5))
+def test_a_function_that_comes_goes_or_moves_changes_no_other(names, kept):
+    def file(names):
+        return SourceFile("".join(f"int {name}(void)\n{{\n\treturn 0;\n}}\n" for name in names))
+
+    changed = file(names[:kept]).changed_units(file("abc"))
+    assert {unit.name for unit in changed} == set(names[:kept]) - set("abc")
+
+
+def test_a_stub_that_changes_with_its_function_is_only_listed():
+    changes = [Changed("a.c", "f()", [7], {3: [7]}), Changed("a.h", "f()", [], {8: [], 9: []})]
+    assert tracing.coverage(changes, {7}) == Coverage([], ["a.h:8-9"], 1, 3)
 
 
 @given(st.text("ab{}();#\"'/*\\ \n", max_size=80))

@@ -140,7 +140,8 @@ void fuzz_loaded__close(struct fuzz_loaded *loaded);
 /* race.c. What happens on one CPU while another runs the graph. */
 enum fuzz_race_kind {
 	RACE_SLOTS, /* slots are emptied, filled and replaced */
-	RACE_LOADS, /* the same, while both CPUs load and unload programs */
+	RACE_FREES, /* the same with programs that are loaded for the slot, and freed after it */
+	RACE_LOADS, /* the same, while the running CPU loads and unloads its callers too */
 	RACE_CLOSE, /* the arrays are closed, and so empty themselves */
 };
 

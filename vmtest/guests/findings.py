@@ -39,7 +39,7 @@ def _suite_of(check: Check, boots: Sequence[Boot], folder: Path) -> Suite:
         way_took_effect=emitted.get(JUMP) == wanted.get(JUMP)
         and (emitted.get(RETURN) == "plain") == (wanted.get(RETURN) == "plain"),
         known_bad=check.known_bad,
-        runs_timed_code=check.nr_cpus > 1,
+        runs_timed_code=False,
     )
 
 

@@ -59,19 +59,19 @@ def coverage(
 ) -> Coverage:
     unreached, lines_run = [], 0
     not_run: dict[str, list[int]] = {}
+    # A stub or a weak default often changes along with the function that is used in its place.
+    reached = {each.name for each in changes if any(address in ran for address in each.addresses)}
     for change in changes:
-        what = f"{change.name} in {change.file}" if change.name else change.file
-        if not change.addresses:
-            unreached.append(
-                Unreached(what, built=False, option=_option_to_build(change, built_for))
-            )
-        elif not any(address in ran for address in change.addresses):
-            unreached.append(Unreached(what, built=True))
-        else:
-            for line, addresses in change.lines.items():
-                if any(address in ran for address in addresses):
-                    lines_run += 1
-                else:
-                    not_run.setdefault(change.file, []).append(line)
+        if change.name not in reached:
+            what = f"{change.name} in {change.file}" if change.name else change.file
+            built = bool(change.addresses)
+            option = "" if built else _option_to_build(change, built_for)
+            unreached.append(Unreached(what, built, option))
+            continue
+        for line, addresses in change.lines.items():
+            if any(address in ran for address in addresses):
+                lines_run += 1
+            else:
+                not_run.setdefault(change.file, []).append(line)
     places = [f"{file}:{_as_ranges(lines)}" for file, lines in not_run.items()]
     return Coverage(unreached, places, lines_run, sum(len(change.lines) for change in changes))

@@ -62,17 +62,19 @@ class SourceFile:
             *_as_units(plain, _functions(plain), is_macro=False),
         ]
 
-    def changed_since(self, old: "SourceFile") -> tuple[set[int], set[int]]:
-        """Return the new lines, and those that follow a deletion. Comments do not count."""
+    def _code_of(self, unit: Unit) -> str:
+        return " ".join(filter(None, map(self.line, unit.lines)))
+
+    def changed_units(self, old: "SourceFile") -> list[Unit]:
+        """Return the functions and macros that are new or differ, in more than their comments."""
+        before = set(map(old._code_of, old.units))
+        return [unit for unit in self.units if self._code_of(unit) not in before]
+
+    def new_lines(self, old: "SourceFile") -> set[int]:
         numbers = [number for number, line in enumerate(self.lines, 1) if line]
         a, b = ([line for line in side.lines if line] for side in (old, self))
-        new, after_deletion = set(), set()
-        for kind, _, _, start, end in difflib.SequenceMatcher(None, a, b).get_opcodes():
-            if kind == "delete":
-                after_deletion.update(numbers[start : start + 1])
-            elif kind != "equal":
-                new.update(numbers[start:end])
-        return new, after_deletion
+        blocks = difflib.SequenceMatcher(None, a, b).get_matching_blocks()
+        return set(numbers).difference(*(numbers[at : at + size] for _, at, size in blocks))
 
     def mentions(self, names: re.Pattern[str]) -> list[int]:
         return [number for number, line in enumerate(self.lines, 1) if names.search(line)]
@@ -105,7 +107,7 @@ def _functions(code: str) -> Iterator[tuple[str, int, int]]:
             if not depth:
                 head = code[start : mark.start()].rstrip()
                 # A macro's call may stand before it, with no semicolon.
-                own = head.rpartition("\n\n")[2].lstrip()
+                own = re.split(r"\)\s*\n\n(?=\w)", head)[-1].lstrip()
                 name = _function_name(own) if head.endswith(")") else ""
                 start += len(head) - len(own)
             depth += 1

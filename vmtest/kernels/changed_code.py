@@ -65,13 +65,8 @@ class Edit:
 
     def __init__(self, name: str, old: str, new: str) -> None:
         self.name, self.file = name, SourceFile(new)
-        self.new_lines, after_deletion = self.file.changed_since(SourceFile(old))
-        self.units = [
-            unit
-            for unit in self.file.units
-            if self.new_lines.intersection(unit.lines)
-            or after_deletion.intersection(unit.lines[1:])
-        ]
+        before = SourceFile(old)
+        self.units, self.new_lines = self.file.changed_units(before), self.file.new_lines(before)
 
 
 class Finder:
@@ -111,7 +106,7 @@ class Finder:
             macros = [each.name for each in units if each.is_macro and unit.is_macro]
             pattern = _any_of(each.name for each in units)
             using = {each for each, text in texts.items() if pattern.search(text)}
-            for each in using - sources | {name} | (using if macros else set()):
+            for each in using if macros else using - sources:
                 file = SourceFile(texts[each])
                 if macros:
                     lines = file.mentions(_any_of(macros))
