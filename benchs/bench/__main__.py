@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import accuracy, audit, mutants, objects, profiling, speed
+from bench import accuracy, audit, doubt, mutants, objects, profiling, speed
 from tailcost.errors import TailcostError
 
 BENCHMARKS = {
@@ -15,12 +15,13 @@ BENCHMARKS = {
         *(
             accuracy.twins,
             accuracy.fidelity,
-            accuracy.precision,
+            doubt.doubt,
             accuracy.reruns,
             accuracy.verdicts,
             objects.stages,
             profiling.profile,
         ),
+        speed.against,
         audit.audit,
         mutants.mutants,
         mutants.false_alarms,

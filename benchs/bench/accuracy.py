@@ -119,23 +119,6 @@ def fidelity(scratch: Path) -> Iterator[Result]:
         yield Result(what, abs(error), "%", at_most=10 if case.endswith("per_call") else None)
 
 
-def precision(scratch: Path) -> Iterator[Result]:
-    """How far the 95% intervals of the XDP rulesets reach, with the default budget."""
-    reaches: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    unsteady = 0
-    for _ in range(3):
-        timed(TEST_PROGS, "-a", "tailcall_cost_merged", "--results", scratch / "host")
-        unsteady += _was_unsteady(scratch / "host")
-        for figure in _subject(scratch / "host").figures:
-            reach = max(abs(bound - figure.value) for bound in figure.interval or ())
-            reaches[figure.row.case].append((reach, figure.value))
-    yield Result("runs on an unsteady machine", unsteady, "of 3")
-    share = statistics.median(100 * reach / value for reach, value in reaches["20x1/per_call"])
-    yield Result("20x1/per_call: plus or minus", share, "%", at_most=2)
-    reach = statistics.median(reach for reach, _ in reaches["2x300/per_call"])
-    yield Result("2x300/per_call: plus or minus", reach, "ns", at_most=5)
-
-
 def _nops(size: int) -> bytes:
     """Long ones, since a nop for each byte would itself be a slowdown."""
     return b"".join(b"\x66" * (min(4, size - at) - 1) + b"\x90" for at in range(0, size, 4))

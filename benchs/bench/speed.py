@@ -1,10 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 """How long the commands take. Guests are emulated, as on a machine without KVM."""
 
+import itertools
 import os
 import shutil
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from playwright.sync_api import sync_playwright
 
 from bench.measure import TAILCOST, TEST_PROGS, VMTEST, Result, timed
 from bench.mutations import MUTANTS
+from tailcost import results
+from tailcost.project import ROOT
+from tailcost.results import subject
 from vmtest import tools
 from vmtest.guests import qemu
 from vmtest.kernels.kernel import Kernel
@@ -29,6 +34,41 @@ def suite(_scratch: Path) -> Iterator[Result]:
     usage = timed(TEST_PROGS, "-t", "tailcall_cost")
     yield Result("test_progs -t tailcall_cost", usage.seconds, "s", at_most=20)
     yield Result("  its memory", usage.megabytes, "MB", at_most=100)
+
+
+def _usual_reach(results_path: Path) -> float:
+    """Return the median reach of the intervals of the costs per call, in percent."""
+    found = (f for each in subject.group(results.read([results_path])) for f in each.figures)
+    return statistics.median(
+        100 * max(abs(bound / f.value - 1) for bound in f.interval)
+        for f in found
+        if f.fields.is_per_call and f.fields.key and f.interval and not f.is_count
+    )
+
+
+def against(scratch: Path) -> Iterator[Result]:
+    """Time this tree in turn with the commit that $AGAINST names."""
+    revision, theirs = os.environ.get("AGAINST", "792763e"), scratch / "theirs"
+    theirs.mkdir()
+    timed("git", "archive", "-o", scratch / "tree.tar", revision)
+    timed("tar", "-xf", scratch / "tree.tar", cwd=theirs)
+    timed("env", "-u", "TAILCOST_OUTPUT", "make", "-j2", "all", "tools", cwd=theirs)
+    (theirs / ".venv").symlink_to(ROOT / ".venv")
+    timed(*VMTEST, *DEBIAN, "--", "true")
+    survey = ["vmtest.sh", "--accel=tcg", *DEBIAN, "--retpoline=on,off", "-o"]
+    for what, turns, (program, *arguments) in (
+        ("test_progs -t tailcall_cost", 3, ["test_progs", "-t", "tailcall_cost", "--results"]),
+        ("five kernels in two modes", 1, survey),
+    ):
+        seconds, reaches = defaultdict(list), defaultdict(list)
+        for turn, tree in itertools.product(range(turns), (theirs, ROOT)):
+            out = scratch / f"{program}-{tree.name}-{turn}"
+            seconds[tree].append(timed(tree / program, *arguments, out, cwd=tree).seconds)
+            reaches[tree].append(_usual_reach(out))
+        old, new = (statistics.median(seconds[tree]) for tree in (theirs, ROOT))
+        yield Result(f"{what}: {new:.1f} s against {old:.1f} s", new / old, "x", at_most=0.7)
+        old, new = (statistics.median(reaches[tree]) for tree in (theirs, ROOT))
+        yield Result(f"  its intervals, which were ±{old:.1f}%", new, "%", at_most=max(old, 2))
 
 
 def experiments(_scratch: Path) -> Iterator[Result]:

@@ -5,17 +5,21 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from studies import causes, fast_counter, page
-from tailcost import results
+from tailcost import replay, results
 from tailcost.errors import TailcostError
 from tailcost.project import ROOT
-from tailcost.results import subject
+from tailcost.results import steadiness, subject
+from tailcost.results.subject import Subject
 from vmtest.errors import VmtestError
 
 DEBIAN = ("v5.10", "v6.1", "v6.12", "v7.2", "v7.3")
 ON_THE_HOST = "tailcall_cost_merged,tailcall_dispatch,tailcall_traffic/*/throughput"
+REPLAY_BUDGET = 40  # seconds
+ATTEMPTS = 3
 TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
 
 
@@ -35,11 +39,32 @@ def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
     )[0]
 
 
+def _replayed(folder: Path) -> list[Subject]:
+    subjects = subject.group(results.read([folder]))
+    for each in replay.measure(subjects, REPLAY_BUDGET):
+        each.subject.runs[-1].records += each.records()
+    return subjects
+
+
+def _on_the_host(path: Path) -> list[Subject]:
+    subprocess.run([TEST_PROGS, "-a", ON_THE_HOST, "--budget=20", "--results", path], check=True)
+    return subject.group(results.read([path]))
+
+
+def _unmarked(measure: Callable[[], list[Subject]]) -> list[Subject]:
+    """Measure until no figure is marked as doubtful, since the page is there to be quoted."""
+    for _ in range(ATTEMPTS):
+        subjects = measure()
+        if not (doubts := steadiness.within(*(run for each in subjects for run in each.runs))):
+            return subjects
+    raise TailcostError(f"{doubts[0]} Nothing was written.")
+
+
 def main(mark: str, *old_kernels: str) -> None:
     with tempfile.TemporaryDirectory(prefix="studies-") as name:
         scratch = Path(name)
         kernels = [word for spec in (*old_kernels, *DEBIAN) for word in ("-k", spec)]
-        _vmtest(*kernels, "--retpoline=on,off", "-o", scratch / "guests")
+        _vmtest(*kernels, "--retpoline=on,off", "--no-replay", "-o", scratch / "guests")
         debians = [word for spec in DEBIAN for word in ("-k", spec)]
         counted = [
             "./test_progs",
@@ -48,15 +73,11 @@ def main(mark: str, *old_kernels: str) -> None:
         ]
         _vmtest("--arch=arm64", *debians, "-o", scratch / "arm64", "--", *counted)
         patches = dict([_worked_example("5.10", scratch)])
-        subprocess.run(
-            [TEST_PROGS, "-a", ON_THE_HOST, "--budget=20", "--results", scratch / "host"],
-            check=True,
-        )
 
         measured = page.Measured(
-            guests=subject.group(results.read([scratch / "guests"])),
+            guests=_unmarked(lambda: _replayed(scratch / "guests")),
             arm64=subject.group(results.read([scratch / "arm64"])),
-            host=subject.group(results.read([scratch / "host"]))[0],
+            host=_unmarked(lambda: _on_the_host(scratch / "host"))[0],
             patches=patches,
             causes=causes.measure(scratch),
             gains=fast_counter.gains("6.12", scratch),

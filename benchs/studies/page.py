@@ -12,9 +12,9 @@ from playwright.sync_api import sync_playwright
 from studies import claims, published
 from studies.causes import Causes
 from studies.fast_counter import Rows
-from tailcost import report, summary
+from tailcost import names, report, summary
+from tailcost.compare.changes import Rules
 from tailcost.report.panels import cell
-from tailcost.results import steadiness
 from tailcost.results.figures import ByCase
 from tailcost.results.subject import Subject
 from vmtest.kernels.version import Version
@@ -56,9 +56,9 @@ class Kernel:
     def has_return_thunk(self) -> bool:
         return any(graph.returns != "plain" for graph in self.subject.graphs.values())
 
-    @property
-    def warnings(self) -> list[str]:
-        return steadiness.within(*self.subject.runs)
+
+def _share(change: float) -> str:
+    return f"{change:+.0%}" if 100 * abs(change) > Rules.threshold else "~"
 
 
 def text(name: str, measured: Measured, mark: str) -> str:
@@ -73,7 +73,7 @@ def text(name: str, measured: Measured, mark: str) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"cell": cell, "series": claims.name}
+    templates.filters |= {"cell": cell, "series": claims.name, "share": _share}
     return templates.get_template(f"{name}.j2").render(
         kernels=kernels,
         arm64=sorted(map(Kernel.of, measured.arm64), key=lambda k: k.series),
@@ -91,11 +91,12 @@ def text(name: str, measured: Measured, mark: str) -> str:
 
 
 def picture(guests: Sequence[Subject], path: Path) -> None:
-    """The report's bars for a static key."""
+    """Save the report's bars for a static key, with each kernel under its short name."""
+    renamed = [Subject(name, each.runs) for each, name in names.of_kernels(guests).items()]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 900, "height": 900})
-        page.set_content(report.render(guests))
+        page.set_content(report.render(renamed))
         figure = page.locator("#kernels figure").first
         figure.scroll_into_view_if_needed()
         figure.locator(".point").first.wait_for(state="attached")
