@@ -13,6 +13,8 @@ from vmtest.guests import cpus, memory
 from vmtest.guests.guest import MODES, Mode
 
 MAX_BOOTS = 999
+TIMEOUT = 300  # seconds
+TIMEOUT_FOR_OBJECTS = 1800  # an emulated verifier takes minutes over a large program
 
 DESCRIPTION = """\
 Boot kernels under QEMU, run the tail call suite in them, and compare them.
@@ -186,9 +188,8 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--timeout",
         type=seconds,
-        default=300,
         metavar="SECONDS",
-        help="for each boot (default: 300)",
+        help=f"for each boot (default: {TIMEOUT}, or {TIMEOUT_FOR_OBJECTS} with --object)",
     )
     add(
         "--boots",
@@ -298,4 +299,5 @@ def parse(argv: list[str]) -> Options:
     if args.fuzz and (args.command or args.shell):
         parser.error("--fuzz runs its own command; in yours, give the option to ./test_progs")
     _check_arch(parser, args)
+    args.timeout = args.timeout or (TIMEOUT_FOR_OBJECTS if args.object else TIMEOUT)
     return Options(**vars(args))

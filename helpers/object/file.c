@@ -105,7 +105,7 @@ int file__read(struct object_file *file, const char *path)
 	if (ferror(in))
 		err = -errno;
 	fclose(in);
-	if (err)
+	if (err || !file->image)
 		return err;
 
 	find_sections(file);
@@ -177,12 +177,14 @@ struct code *file__function_at(const struct object_file *file, size_t section, s
 	return NULL;
 }
 
-struct code *file__function(const struct object_file *file, const char *name)
+/* A static subprogram of a linked file can have a program's name, so the section must match too. */
+struct code *file__code_of(const struct object_file *file, const struct bpf_program *prog)
 {
 	struct code *code;
 
 	for (code = file->functions; code < file->functions + file->nr_functions; code++)
-		if (!strcmp(code->name, name))
+		if (!strcmp(code->name, bpf_program__name(prog)) &&
+		    !strcmp(code->section, bpf_program__section_name(prog)))
 			return code;
 	return NULL;
 }

@@ -74,7 +74,7 @@ struct section file__relocations(const struct object_file *file, size_t section)
 const char *file__symbol_name(const struct object_file *file, const Elf64_Sym *symbol);
 const Elf64_Sym *file__symbol_of(const struct object_file *file, const Elf64_Rel *relocation);
 struct code *file__function_at(const struct object_file *file, size_t section, size_t offset);
-struct code *file__function(const struct object_file *file, const char *name);
+struct code *file__code_of(const struct object_file *file, const struct bpf_program *prog);
 
 /* code.c. Fill in every struct code. With mute_printk, also take those calls out of the image. */
 void file__read_code(struct object_file *file, bool mute_printk);

@@ -43,10 +43,13 @@ static int list_programs(struct object *o, struct part *part)
 	struct bpf_program *prog;
 
 	bpf_object__for_each_program(prog, part->outline) {
-		code = file__function(&part->file, bpf_program__name(prog));
+		code = file__code_of(&part->file, prog);
 		if (!code)
 			return part__fail(part, "the code of %s cannot be read. Build it again.",
 					  bpf_program__name(prog));
+		if (bpf_object__find_program_by_name(part->outline, code->name) != prog)
+			return part__fail(part, "two of its programs are called %s. Rename one.",
+					  code->name);
 		program = APPEND(o->programs, o->nr_programs);
 		*program = (struct object_program){
 			.part = part,

@@ -77,19 +77,19 @@ static int count_singly(const struct timing *t, const struct batch *b, double *c
 	return 0;
 }
 
-/* Sum the times of runs @from to @to of @runs. Of a long capture, each load takes other packets. */
+/* Sum the times of runs @from to @to. Of a long capture, each load takes other packets. */
 static int time_stretch(const struct timing *t, const struct batch *b, size_t from, size_t to,
-			size_t runs, double *sum)
+			double *sum)
 {
 	long preemptions = sampler__preemptions();
 	int err = 0;
 	double ns;
 
 	for (*sum = 0; from < to && !err; from++) {
-		err = run_once(t, b,
-			       t->nr_loads +
-				       (b->nr_packets > runs ? from * b->nr_packets / runs : from),
-			       &ns);
+		size_t nth = b->nr_packets > SINGLE_RUNS ? from * b->nr_packets / SINGLE_RUNS :
+							   from;
+
+		err = run_once(t, b, t->nr_loads + nth, &ns);
 		*sum += err ? 0 : ns;
 	}
 	/* A run that outlasts a stretch may never pass without a switch, which comes after it. */
@@ -107,12 +107,12 @@ static int time_singly(const struct timing *t, const struct batch *b, double *co
 	double sum;
 	int err;
 
-	err = time_stretch(t, b, 0, warm_up, runs, &sum);
+	err = time_stretch(t, b, 0, warm_up, &sum);
 	err = err == -EAGAIN ? 0 : err;
 	for (*cost = 0, at = 0; at < runs && !err; at += stretch) {
 		attempts = 0;
 		do
-			err = time_stretch(t, b, at, MIN(at + stretch, runs), runs, &sum);
+			err = time_stretch(t, b, at, MIN(at + stretch, runs), &sum);
 		while (err == -EAGAIN && ++attempts < STRETCH_ATTEMPTS);
 		*cost += sum / (double)runs;
 	}

@@ -58,9 +58,9 @@ static int run_each_path(struct object *o, bool restore)
 /* Mark the maps that get more entries with every run of the same packets. */
 static int find_growing_maps(struct object *o, bool restore, bool *any)
 {
-	size_t before[o->nr_maps + 1], i;
+	size_t *before = calloc(o->nr_maps + 1, sizeof(*before)), i;
+	int err = before ? 0 : -ENOMEM, pass;
 	struct map_contents contents;
-	int err = 0, pass;
 
 	*any = false;
 	for (pass = 0; pass < 2 && !err; pass++) {
@@ -75,6 +75,7 @@ static int find_growing_maps(struct object *o, bool restore, bool *any)
 			before[i] = contents.n;
 		}
 	}
+	free(before);
 	return err;
 }
 
