@@ -21,6 +21,7 @@ SHARE = "-t 9p -o trans=virtio,version=9p2000.L,msize=512000"
 
 INIT = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
+mount -t devtmpfs dev /dev
 mount -t proc proc /proc
 depmod && modprobe -a {MODULES}
 mount {SHARE},ro,cache=loose root /host
@@ -56,7 +57,7 @@ def run_with_kvm(command, folder, timeout=3600):
     """Run a command in the guest. It can write to the folder and to the cache."""
     entry = cache.entry("kernels", f"kvm-host-{cache.digest(MODULES)}", _fill)
     root = shutil.copytree(entry / "root", folder / "root", dirs_exist_ok=True)
-    for name in ("bin", "host", "proc"):
+    for name in ("bin", "dev", "host", "proc"):
         (root / name).mkdir(exist_ok=True)
     shutil.copy(tools.require("busybox"), root / "bin")
     (root / "init").write_text(INIT)
