@@ -39,7 +39,7 @@ def test_a_survey_has_native_times(tmp_path):
     done = run_with_kvm([ROOT / "vmtest.sh", *options], tmp_path)
     assert done.returncode == 0, done.stderr
     assert "under KVM" in done.stderr
-    assert records(tmp_path / "results", "run", clock="real", hypervisor="KVM")
+    assert records(tmp_path / "results", "run", clock="real", hypervisor="KVMKVMKVM")
     assert {each["source"] for each in records(tmp_path / "results", "samples")} == {"native"}
 
 
