@@ -397,7 +397,7 @@ static void record_arguments(void)
 		{ "no key", REFUSED },
 		{ "a number for its context", REFUSED, { BPF_ALU64 | BPF_MOV | BPF_K, R1 } },
 		{ "the stack for its context", REFUSED, { BPF_ALU64 | BPF_MOV | BPF_X, R1, FP } },
-		{ "a moved context", REFUSED, { BPF_ALU64 | BPF_ADD | BPF_K, R1, .imm = 8 } },
+		{ "a moved context", REFUSED, { BPF_ALU64 | BPF_ADD, R1, .imm = 8 } },
 		{ "a number for its map", REFUSED, { BPF_ALU64 | BPF_MOV | BPF_K, R2 } },
 	};
 	const struct bpf_insn harmless = { BPF_ALU64 | BPF_MOV | BPF_K, R4 };
