@@ -57,8 +57,9 @@ def drawn(plot):
 
 
 def traces(plot):
+    """By name, without the mark that a busy machine may add."""
     found = drawn(plot).evaluate("plot => plot.data")
-    return {trace["name"]: trace for trace in found if "name" in trace}
+    return {trace["name"].removesuffix(" *"): trace for trace in found if "name" in trace}
 
 
 def texts(element, selector):

@@ -109,7 +109,9 @@ def test_merge_chain_or_call(report, tmp_path):
             ("", "per_call", per_call),
         )
     ]
-    page = report(write_records(tmp_path / "r", host_run("k", *ways, *rulesets)))
+    slow = {"type": "note", "test": "tailcall_cost_merged", "text": "2x300: 3 loads were slow."}
+    page = report(write_records(tmp_path / "r", host_run("k", *ways, *rulesets, slow)))
+    assert texts(page, "#merged-2 .notes li") == ["On k: 3 loads were slow."]
     answer = page.inner_text("#dispatch .answer")
     assert answer.startswith("The cheapest way is merging into one program. Joining 10 programs")
     assert "200.00 ±0.50 ns by tail calls with a dynamic key" in answer
@@ -194,11 +196,24 @@ def test_the_slowest_stage_and_the_verdict_on_merging(report, tmp_path):
     assert texts(page, "#objects-2 .notes li") == ["chain: p1 > p2 > p3: XDP_TX"]
 
 
-def test_a_mark_travels_with_its_figure(report, tmp_path):
-    def point(length, **fields):
-        case = {"case": f"static/len{length:02}", "length": length}
-        return figure("tailcall_cost", 10 + length, key="static", **case, **fields)
+def test_a_kernel_that_refuses_an_object_is_named_at_the_top(report, tmp_path):
+    load = {"type": "load", "test": "tailcall_object", "object": "fw", "file": "fw.o"}
+    site = {"program": "entry", "source": "", "jump": "retpoline"}
+    runs = [
+        *host_run("k1", load | {"refusal": "invalid stack", "sites": []}),
+        *host_run("k2", load | {"refusal": "", "sites": [site, site]}),
+    ]
+    page = report(write_records(tmp_path / "r", runs))
+    assert "fw is refused by k1. fw loads on k2." in page.inner_text("header")
+    assert texts(page, "#loads td") == ["k1", "refused: invalid stack", "k2", "loaded: 2 retpoline"]
 
+
+def point(length, **fields):
+    case = {"case": f"static/len{length:02}", "length": length}
+    return figure("tailcall_cost", 10 + length, key="static", **case, **fields)
+
+
+def test_a_mark_travels_with_its_figure(report, tmp_path):
     why = {"type": "note", "test": "replay", "text": "shared core: another task ran beside it."}
     runs = [
         *host_run("a", *map(point, range(3)), point(3, caveat="shared core"), why),
@@ -220,6 +235,16 @@ def test_a_mark_travels_with_its_figure(report, tmp_path):
     bars.locator("[type=range]").fill("2")
     assert not texts(bars, ".marks p")
     assert "shared core" not in saved_text(bars)
+
+
+def test_a_mark_on_the_empty_chain_is_on_all_that_is_added_to_it(report, tmp_path):
+    run = host_run("a", point(0, caveat="slow machine; empty maps"), point(1), point(2))
+    page = report(write_records(tmp_path / "r", run))
+    assert page.inner_text("#kernels .marks").startswith(
+        "* slow machine; empty maps: static/len02/added, on a. A fixed loop was slow"
+    )
+    page.click("header .doubts a")
+    assert "slow machine: a fixed loop" in page.inner_text("#notes")
 
 
 def test_counts_rank_kernels_and_ways_but_claim_nothing_about_speed(report, tmp_path):

@@ -22,6 +22,7 @@ from tailcost.report import (
     diffs,
     experiments,
     hops,
+    loads,
     notes,
     objects,
     overview,
@@ -64,6 +65,7 @@ def render(subjects: Sequence[Subject], audited: Sequence[Audit] = ()) -> str:
     sections = [
         profiles.section(subjects),
         *audits.sections(audited),
+        loads.section(subjects),
         objects.section(subjects),
         *cost.sections(subjects),
         hops.section(subjects),

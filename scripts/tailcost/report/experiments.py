@@ -84,7 +84,9 @@ def _side_by_side(
         )
         plot = plots.bars(list(rows), groups, unit)
         answer = _merge_or_chain({name: row[-1] for name, row in rows.items()})
-        yield Panel(f"{shape}: {title}", origin.caption, plot, table, answer=answer)
+        test = next(f.row.test for row in rows.values() for f in row if f)
+        said = notes.about(list(by_subject), test, shape)
+        yield Panel(f"{shape}: {title}", origin.caption, plot, table, answer=answer, notes=said)
 
 
 def histograms(subject: Subject, test: str, what: str) -> Iterator[Panel]:

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """What the results say in words: the section that lists it all, and the parts that others show."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -13,7 +14,7 @@ from tailcost.results.subject import Subject
 UNSTEADY_RUNS = "its runs disagree, so the least and the most of them are shown."
 
 
-def sentence(text: str) -> str:
+def _sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
 
 
@@ -48,22 +49,37 @@ def skipped(subjects: Sequence[Subject], *tests: str) -> list[str]:
     return [f"{name} was skipped on {where}: {why.removesuffix('.')}." for name, why, where in rows]
 
 
+def about(subjects: Sequence[Subject], test: str, variant: str) -> list[str]:
+    """Return a test's notes of the form "VARIANT: TEXT", each with the kernels that have it."""
+    start = f"{variant}: "
+    rows = _with_kernels(
+        subjects, lambda own: ((text,) for text in of_test(own, test) if text.startswith(start))
+    )
+    return [f"On {where}: {text.removeprefix(start)}" for text, where in rows]
+
+
 def of_marks(subject: Subject) -> dict[str, str]:
-    """Explain the caveats of a subject's figures. A note "CAVEAT: TEXT" explains one."""
-    marked = [figure for figure in subject.figures if figure.caveat]
-    texts = (note.text.partition(": ") for run in subject.runs for note in run.all(Note))
-    known = {caveat: text for caveat, _, text in texts if text}
+    """Explain the caveats of a subject's figures. Each joins one or more marks.
+
+    A remark of the form "MARK: TEXT" explains a mark.
+    """
+    remarks = (text.partition(": ") for text in summary.remarks(subject))
+    known = {mark: text for mark, _, text in remarks if text} | {"unsteady": UNSTEADY_RUNS}
     found = {}
-    for caveat, has_span in dict.fromkeys((f.caveat, bool(f.span)) for f in marked):
-        parts = [known[part] for part in caveat.split(", ") if part in known]
-        parts += [UNSTEADY_RUNS] * has_span
-        found[printable(caveat)] = printable(" ".join(map(sentence, parts)))
+    for caveat in dict.fromkeys(f.caveat for f in (*subject.figures, *subject.curves) if f.caveat):
+        texts = (known[mark] for mark in re.split("[,;] ", caveat) if mark in known)
+        found[printable(caveat)] = printable(" ".join(map(_sentence, texts)))
     return found
 
 
 def _doubts(subject: Subject) -> Iterator[tuple[str]]:
     flaws = (text for run in subject.runs for text in show.flaws(run))
-    return ((sentence(text),) for text in (*summary.remarks(subject), *flaws))
+    texts = [*summary.remarks(subject), *flaws]
+    # A caveat that nothing explains speaks for itself.
+    texts += [
+        f"some figures are marked “{mark}”" for mark, why in of_marks(subject).items() if not why
+    ]
+    return ((text,) for text in texts)
 
 
 def _others(subject: Subject) -> Iterator[tuple[str, str]]:

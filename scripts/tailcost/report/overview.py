@@ -40,13 +40,13 @@ def findings(subjects: Sequence[Subject]) -> dict[str, dict[int, list[str]]]:
 
 
 def doubts(subjects: Sequence[Subject]) -> str:
-    """Name the kernels that were timed on an unsteady machine, for the top of the page."""
+    """Name the kernels that have figures in doubt, for the top of the page."""
     names = [
         subject.name
         for subject in subjects
-        if steadiness.between(subject.runs) or steadiness.within(*subject.runs)
+        if steadiness.between(subject.runs) or any(figure.caveat for figure in subject.figures)
     ]
-    return f"The machine's speed changed while it timed {ranking.listed(names)}." if names else ""
+    return f"Some figures of {ranking.listed(names)} are in doubt." if names else ""
 
 
 def sources(subjects: Sequence[Subject]) -> dict[str, str]:

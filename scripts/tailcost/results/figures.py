@@ -108,7 +108,8 @@ def _above_empty_chain(run: Run) -> Run:
         empty = points.get((msgspec.structs.replace(case, length=0), source))
         if empty and len(empty.values) == len(samples.values):
             added = [a - b for a, b in zip(samples.values, empty.values, strict=True)]
-            records.append(msgspec.structs.replace(samples, values=added))
+            caveat = samples.caveat or empty.caveat
+            records.append(msgspec.structs.replace(samples, values=added, caveat=caveat))
     return Run(run.path, run.facts, records)
 
 
