@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from experiments import new_folder
 from support import run
 from tailcost import stats
-from tailcost.compare.changes import SHORTEST, Change, Rules, judge
+from tailcost.compare.changes import Change, Rules, judge
 from tailcost.results.figures import Row
 from test_stats import Estimate
 
@@ -49,7 +49,7 @@ def in_c(library, base, shifts):
 def in_python(base, shifts):
     difference = stats.paired([base] * len(shifts), [base + shift for shift in shifts])
     row = Row("tailcall_object", "total", "tc", "replay", "ns")
-    change = Change(row, difference, "", scale=max(abs(base), SHORTEST))
+    change = Change(row, difference, "", scale=stats.scale_of_difference(base, 1, None))
     judge([change], Rules().threshold)
     return change.verdict
 
