@@ -57,10 +57,15 @@ def test_any_other_goal_gets_everything(asked, goals):
     assert wanted | {"tests/requirements.txt"} <= asked("setup", *goals.split())
 
 
+def test_only_the_checks_get_the_tools_for_arm64(asked):
+    added = asked("setup", "check") - asked("setup")
+    assert added == {"qemu-system-arm", "gcc-aarch64-linux-gnu"}
+
+
 def test_the_slow_checks_get_their_own_packages(asked):
-    added = asked("setup", "check-slow") - asked("setup")
+    added = asked("setup", "check-slow") - asked("setup", "check")
     clangs = offered_clangs()
-    assert added == {"mmdebstrap", "genext2fs", clangs[0], clangs[-1]}
+    assert added == {"mmdebstrap", "genext2fs", "llvm-dev", clangs[0], clangs[-1]}
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,10 @@ def guests(scratch: Path) -> Iterator[Result]:
     yield Result("vmtest.sh -k v5.10", usage.seconds, "s", at_most=20)
     usage = timed(*VMTEST, *DEBIAN, "--retpoline=on,off", "-o", scratch)
     yield Result("five kernels in two modes", usage.seconds, "s", at_most=120)
+    arm64 = ("--arch=arm64", "-k", "v6.1", "-k", "v6.12")
+    timed(*VMTEST, *arm64, "--", "true")
+    usage = timed(*VMTEST, *arm64, "-o", scratch)
+    yield Result("vmtest.sh --arch arm64 -k v6.1 -k v6.12", usage.seconds, "s", at_most=40)
 
 
 def _seconds_to_open(report: Path) -> float:
