@@ -100,9 +100,11 @@ def boot_all(tasks: Sequence[Task], *, quiet: bool) -> dict[Task, list[Boot]]:
         if _is_moot(task, done.copy()):
             return None
         job: initramfs.Job | None = task.job
+        # A check chooses its own jump, and a guest runs nothing if that is not its mode's.
+        guest = replace(task.guest, mode=None) if task.check and task.check.tests else task.guest
         boots = []
         while job:
-            boots.append(boot(task.guest, job, task.machine, stream=streams(task), stop=stop))
+            boots.append(boot(guest, job, task.machine, stream=streams(task), stop=stop))
             job = resume.after_crash(task.job, boots, thorough=not task.check)
         done[task] = boots
         return task
