@@ -12,7 +12,7 @@ from vmtest import tools
 from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import faults, initramfs, returned, reuse, tracing, user_data
 from vmtest.guests.guest import Guest
-from vmtest.guests.qemu import Machine, TimedOutError
+from vmtest.guests.qemu import Machine, QemuFailedError, TimedOutError
 from vmtest.guests.returned import RESULTS_START as RESULTS_START
 from vmtest.scratch import temporary_folder
 
@@ -98,12 +98,14 @@ def _read_console(
     is_sound = not (panic or fault or faults.STALL.search(console))
     at_work = is_sound and isinstance(ending, TimedOutError) and ending.at_work
     boot.kernel_log = console
-    boot.crash = Crash(what, journal.at, at_work)
     during = f" in {journal.at}" if journal.at not in {"", COMMAND} else ""
     end = tools.tail(console, CONSOLE_LINES)
-    boot.problem = f"{boot.crash.what}{during}.\n" + (
+    boot.problem = f"{what}{during}.\n" + (
         f"The console ends with:\n{end}" if end else "The console is empty."
     )
+    if is_sound and isinstance(ending, QemuFailedError):
+        return
+    boot.crash = Crash(what, journal.at, at_work)
     if journal.records and during:
         boot.files = {"results.jsonl": _failed_run(journal)}
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tailcost.suites import COMMAND, Suite
-from vmtest.errors import say
+from vmtest.errors import EXIT_SKIP, say
 from vmtest.guests import matrix
 from vmtest.guests.boot import Boot
 from vmtest.guests.checks import Check
@@ -23,6 +23,8 @@ def _suite_of(check: Check, boots: Sequence[Boot], folder: Path) -> Suite:
     if crash and crash.during == COMMAND:
         crash = replace(crash, during="")  # it warned while it booted
     suite = Suite.of_records(check.title, records).ended(first.status, crash)
+    if first.status == EXIT_SKIP and first.problem and not crash:
+        suite = Suite(check.title, obstacle=first.problem.partition("\n")[0])
     if first.status and not check.known_bad:
         log = matrix.save_log(first, folder, check.title)
         say(f"the output and the kernel's log are in {log}")

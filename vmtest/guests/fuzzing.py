@@ -47,7 +47,7 @@ def _judge(result: Boot) -> str:
     """Corrects the status, and returns what there is to say about a boot that did not pass."""
     if result.problem:
         words = last_words(result.kernel_log)
-        if words and not (result.crash and result.crash.at_work):
+        if words and result.crash and not result.crash.at_work:
             result.status = 1
         return f"{result.problem}\n{words}".strip()
     records = [json.loads(line) for line in result.results.splitlines()]

@@ -46,6 +46,10 @@ class StoppedError(Exception):
     """Another thread asked for the end."""
 
 
+class QemuFailedError(VmtestError):
+    """QEMU itself ended with an error or was killed, which says nothing about the guest."""
+
+
 class TimedOutError(VmtestError):
     def __init__(self, timeout: float, *, at_work: bool) -> None:
         super().__init__(f"{TIMED_OUT} after {timeout:g} s (--timeout)")
@@ -184,4 +188,4 @@ class Machine:
                     raise TimedOutError(self.timeout, at_work=pace.is_at_work(now))
         if qemu.returncode:
             messages = tools.tail((folder / "qemu").read_text(errors="replace"), 3)
-            raise VmtestError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")
+            raise QemuFailedError(f"QEMU failed: {messages or f'status {qemu.returncode}'}")
