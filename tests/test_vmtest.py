@@ -113,6 +113,7 @@ def test_a_warning_at_boot_that_is_apart_from_bpf_is_only_named(guest):
         ("WARNING: CPU: 0 PID: 0 at arch/x86/kernel/alternative.c:1", "start_kernel", True),
         ("WARNING: CPU: 0 PID: 1 at mm/vmalloc.c:1", "bpf_prog_pack_alloc", True),
         ("BUG: sleeping function called from invalid context", "setup_arch", True),
+        ("BUG kmalloc-64 (Not tainted): Poison overwritten", "check_object", True),
     ],
 )
 def test_which_faults_at_boot_count(first_line, caller, fatal):

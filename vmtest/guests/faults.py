@@ -7,7 +7,9 @@ from typing import NamedTuple
 # At the start of a message, so that "Spectre V2 : WARNING: ..." is not one.
 KERNEL_FAULT = re.compile(
     r"^(?:\[[^\]]*\] ?)*"
-    r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault).*)",
+    r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault"
+    # From slub_debug, such as "BUG kmalloc-64 (Not tainted): Poison overwritten".
+    r"|BUG \S+ \((?:Not tainted|Tainted)).*)",
     re.MULTILINE,
 )
 STALL = re.compile(r"detected stalls?\b|soft lockup|blocked for more than \d+ seconds")
