@@ -140,6 +140,7 @@ class _Node:
         site = self._site(watch.program, watch.function, watch.insn)
         coverage = self.usage.coverage.setdefault(site, Coverage())
         coverage.let_go |= watch.let_go
+        coverage.has_unread |= bool(watch.unread)
         for why in watch.sees:
             coverage.seconds[why] += watch.seconds
         for each in watch.misses:

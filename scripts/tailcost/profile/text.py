@@ -50,6 +50,8 @@ def headline(usage: Usage) -> str:
         count = _counted(sum(miss.count for miss in misses), "tail call")
         bound = "At most " if any(miss.at_most for miss in misses) else ""
         answer += f" {bound}{count} missed while they were watched."
+    elif any(coverage.has_unread for coverage in usage.coverage.values()):
+        answer += " Some tail calls may have missed, but could not be counted."
     elif any(coverage.least for coverage in usage.coverage.values()):
         answer += " No tail call missed while it was watched."
     return answer

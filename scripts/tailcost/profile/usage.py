@@ -98,6 +98,7 @@ class Coverage:
         default_factory=lambda: {"empty": 0, "past-the-end": 0, "limit": 0}
     )
     let_go: bool = False
+    has_unread: bool = False  # some hits may have been misses, but their array is not known
 
     @property
     def least(self) -> float:
