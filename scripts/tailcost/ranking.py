@@ -26,7 +26,7 @@ def mode(subject: Subject) -> str:
     if subject.facts.arch != X86_64:
         return f"on {arch_name(subject.facts.arch)}"
     jumps = {graph.jump for graph in subject.graphs.values()} | {f.jump for f in subject.figures}
-    telling = sorted(jump for jump in jumps if jump and jump not in {"direct", "unknown"})
+    telling = sorted(jump for jump in jumps if jump and jump not in {"direct", "mixed", "unknown"})
     return " and ".join(MODES.get(jump, f"with {jump} jumps") for jump in telling) or UNSEEN
 
 
