@@ -40,7 +40,7 @@ DELAYS = (OR, 2 * OR, *(IMUL + n * OR for n in range(4)), 2 * IMUL, 2 * IMUL + O
 
 
 def _by_bpftool(binary: Path, packet: Path) -> list[float]:
-    """The repeat count is sized from a first pass, so that the second fills the budget."""
+    """Time the twin chains with bpftool. A first pass finds how many repeats fill the budget."""
     bpftool = shutil.which("bpftool") or "/usr/sbin/bpftool"
     command = [str(binary), "-v", "-t", "twins/bpftool"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
@@ -120,7 +120,7 @@ def fidelity(scratch: Path) -> Iterator[Result]:
 
 
 def _nops(size: int) -> bytes:
-    """Long ones, since a nop for each byte would itself be a slowdown."""
+    """Fill size bytes with long nops, since a nop for each byte would itself be a slowdown."""
     return b"".join(b"\x66" * (min(4, size - at) - 1) + b"\x90" for at in range(0, size, 4))
 
 
@@ -148,7 +148,7 @@ class Trial(NamedTuple):
 
 
 def _trial(a: Subject, b: Subject) -> Trial:
-    """As tailcost compare does it, which takes no shortcut for code that is the same."""
+    """Compare once as tailcost compare does, which times even code that is the same."""
     rules, (old, new) = Rules(), replay.prepare([a, b])
     sampling.until_decided([(old, new)], rules, replay.COMPARISON_BUDGET, replay.SUMMARY_LENGTHS)
     found = compare(a, b, [old, new], rules).changes
@@ -171,7 +171,7 @@ def _held(trials: Sequence[Trial]) -> Iterator[float]:
 
 
 def reruns(scratch: Path) -> Iterator[Result]:
-    """The same two files, compared again and again."""
+    """Compare the same two files many times, and count how often the answers agree."""
     a, b = _booted("v5.10", scratch / "a"), _booted("v6.12", scratch / "b")
     trials = [_trial(a, b) for _ in range(TRIALS)]
     held = list(_held(trials))
@@ -189,7 +189,7 @@ def reruns(scratch: Path) -> Iterator[Result]:
 
 
 def verdicts(scratch: Path) -> Iterator[Result]:
-    """Two boots of one kernel; then one of them against the delay that comes nearest to 10%."""
+    """Count false alarms between two boots of a kernel, and catches of a planted 10% slowdown."""
     a, b = (_booted("v5.10", scratch / folder) for folder in "ab")
     trials = [_trial(a, b).changes.values() for _ in range(TRIALS)]
     alarms = sum(any(c.verdict in {"faster", "slower"} for c in each) for each in trials)

@@ -45,7 +45,10 @@ class Usage:
 
 
 def timed(*command: object, cwd: Path = ROOT, statuses: tuple[int, ...] = (0,)) -> Usage:
-    """GNU time starts the command, since a child of this process would inherit its size."""
+    """Run a command, and return its time and its peak memory.
+
+    GNU time starts it, since a child of this process would inherit this one's size.
+    """
     with tempfile.NamedTemporaryFile("r") as size:
         start = time.monotonic()
         done = subprocess.run(
@@ -63,5 +66,5 @@ def timed(*command: object, cwd: Path = ROOT, statuses: tuple[int, ...] = (0,)) 
 
 
 def medians(path: Path) -> dict[str, float]:
-    """By case, of the last run in a results file."""
+    """Return the median of each case, in the last run of a results file."""
     return {s.case: statistics.median(s.values) for s in results.read_file(path)[-1].all(Samples)}

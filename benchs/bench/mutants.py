@@ -63,7 +63,7 @@ def _try(mutant: Mutant, scratch: Path) -> subprocess.CompletedProcess[str]:
 
 
 def _is_right(mutant: Mutant, status: int, output: str) -> bool:
-    """Status 1 for the wrong reason is no catch."""
+    """Whether a mutant got its verdict. The status is not enough: the reason must be right too."""
     verdict = " ".join(output.partition("\nPatch:")[0].split())
     if mutant.kind == "harmless":
         return status == 0 and "\nFixes:" not in output
@@ -77,7 +77,7 @@ def _is_right(mutant: Mutant, status: int, output: str) -> bool:
 
 
 def mutants(scratch: Path) -> Iterator[Result]:
-    """A wrong verdict is printed whole."""
+    """Run --patch on each mutant and count the right verdicts. Print a wrong one in full."""
     chosen = _chosen()
     right: Counter[str] = Counter()
     for mutant in chosen:

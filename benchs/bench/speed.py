@@ -107,7 +107,7 @@ def guests(scratch: Path) -> Iterator[Result]:
 
 
 def _seconds_to_open(report: Path) -> float:
-    """Until the page is on the screen and takes a click."""
+    """Time how long a browser takes until the page is on the screen and takes a click."""
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         start = time.monotonic()

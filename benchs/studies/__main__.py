@@ -24,13 +24,13 @@ TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
 
 
 def _vmtest(*arguments: str | Path, check: bool = True) -> str:
-    """Emulated even where there is KVM, so that all kernels take turns in one replay."""
+    """Run vmtest.sh emulated even where there is KVM, so that one replay times all kernels."""
     command = [ROOT / "vmtest.sh", "--accel=tcg", *arguments]
     return subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=check).stdout
 
 
 def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
-    """The command and what it prints up to the bare hop's times, whatever the verdict."""
+    """Return an example's command and its output up to the bare hop's times, for any verdict."""
     arguments = ["-k", f"v{series}", "--patch", f"examples/wide-counter-{series}.patch"]
     if not (output := _vmtest(*arguments, "-o", scratch / series, check=False).strip()):
         raise VmtestError(f"the example for {series} gave no output.")

@@ -17,7 +17,7 @@ Rows = Mapping[str, Mapping[str, str]]  # those of tailcost compare --csv, by ca
 
 
 def gains(series: str, scratch: Path, budget: float = BUDGET) -> Rows:
-    """With retpolines."""
+    """Replay the kept results of a series' base and patched kernels, both with retpolines."""
     shutil.unpack_archive(KEPT, scratch)
     sides = [f"fast-counter-results/{series}-{side}-on.jsonl" for side in ("base", "patched")]
     command = [str(ROOT / "tailcost"), "compare", "--csv", f"--budget={budget}", *sides]

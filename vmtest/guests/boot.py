@@ -34,7 +34,7 @@ class Boot:
 
     @property
     def results(self) -> bytes:
-        """A run that failed may have left the same records in two files."""
+        """The results files, joined. A failed run may leave two equal ones, which count once."""
         files = dict.fromkeys(self.files.values())
         return b"".join(data for data in files if data.startswith(RESULTS_START))
 
@@ -77,7 +77,7 @@ def _read_files(boot: Boot, sent: dict[str, bytes]) -> None:
 
 
 def _failed_run(journal: returned.Returned) -> bytes:
-    """What had finished, closed so that the file shows where it broke off."""
+    """Make a results file of the tests that had finished, with a FAIL for the one that crashed."""
     test, _, subtest = journal.at.partition("/")
     outcomes = [{"test": test, "subtest": name} for name in dict.fromkeys((subtest or None, None))]
     ending = [
@@ -90,11 +90,11 @@ def _failed_run(journal: returned.Returned) -> bytes:
 def _read_console(
     boot: Boot, console: str, journal: returned.Returned, ending: VmtestError
 ) -> None:
-    """Of a guest that panicked, hung or was reset."""
+    """Find from the console why a guest sent no files: it panicked, hung or was reset."""
     panic = re.search(r"Kernel panic.*", console)
     fault = faults.find(console).fatal
     what = "; ".join(filter(None, (fault, panic[0].strip()))) if panic else str(ending)
-    # What a kernel that hangs says about that is no progress.
+    # A hung kernel keeps printing stall warnings, which must not count as progress.
     is_sound = not (panic or fault or faults.STALL.search(console))
     at_work = is_sound and isinstance(ending, TimedOutError) and ending.at_work
     boot.kernel_log = console
@@ -149,7 +149,7 @@ def boot(
         if (trace := scratch / tracing.LOG).exists():
             result.executed = tracing.executed(trace.read_text(errors="replace"))
         private = any(map(user_data.is_in, (*result.files.values(), result.stdout)))
-        as_ever = job.may_crash and "Kernel panic" in result.kernel_log
-        if name and (result.status == 0 or as_ever) and not private:
+        panicked_as_expected = job.may_crash and "Kernel panic" in result.kernel_log
+        if name and (result.status == 0 or panicked_as_expected) and not private:
             reuse.keep(name, scratch)
     return result

@@ -25,7 +25,7 @@ INTERPRETED = "interpreted"  # what test_progs --print-jump says with the JIT of
 class Check:
     """One boot: how the kernel is started, and what runs in it."""
 
-    name: str  # it follows the word "with", and is empty if the kernel boots as usual
+    name: str  # as in "with two CPUs"; empty if the kernel boots as usual
     arguments: str = ""
     cpu: str = cpus.GENERIC
     jump: str = ""  # the indirect jump and the return that show the arguments to have taken effect
@@ -109,6 +109,6 @@ COMMON = (
 
 
 def for_patch(arch: Arch = X86_64, *, kvm: bool) -> list[Check]:
-    """Emulated CPUs take turns. Under KVM the races are run again, on CPUs that do not."""
+    """List the checks. KVM runs the races again, since emulated CPUs never run at once."""
     ways = X86_WAYS if arch is X86_64 else ()
     return [*COMMON, *ways, *[replace(RACES, name="two real CPUs", under_kvm=True)] * kvm]

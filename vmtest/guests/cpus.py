@@ -34,7 +34,7 @@ NAMES = (HOST, GENERIC, *MODELS)
 
 
 def named(name: str) -> Imitation | None:
-    """One of NAMES. None stands for the generic CPU, here and wherever an Imitation is taken."""
+    """Look up one of NAMES. None stands for the generic CPU, wherever an Imitation is used."""
     if name == HOST:
         return Imitation.of(Cpu.of_this_machine(), Defences.of_this_machine())
     return MODELS.get(name)
@@ -47,7 +47,7 @@ def _behind(facts: Facts) -> Imitation | None:
 
 
 def of_baseline(runs: Sequence[Facts]) -> Imitation | None:
-    """What those runs imitated, or the real machine that they were made on."""
+    """Return the CPU that a baseline's runs imitated, or the real one that they were made on."""
     found = dict.fromkeys(map(_behind, runs))
     if len(found) > 1:
         each = "; ".join(map(describe, found))

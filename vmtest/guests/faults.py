@@ -4,7 +4,7 @@
 import re
 from typing import NamedTuple
 
-# At the start of a message, so that "Spectre V2 : WARNING: ..." is not one.
+# Matched only at the start of a message, so that "Spectre V2 : WARNING: ..." is not one.
 KERNEL_FAULT = re.compile(
     r"^(?:\[[^\]]*\] ?)*"
     r"((?:WARNING: |BUG: |kernel BUG at|Oops\b|UBSAN: |general protection fault"
@@ -23,14 +23,17 @@ SYMBOL = re.compile(r"[\w.]+(?=\+0x)")
 
 
 class Faults(NamedTuple):
-    """The first line of the first of each kind, or nothing."""
+    """The first line of a log's first fatal fault, and of its first unrelated warning, if any."""
 
     fatal: str
     unrelated: str
 
 
 def _is_unrelated(fault: re.Match[str]) -> bool:
-    """A kernel on a newer CPU than it knows often warns at boot, about XSAVE or an MSR."""
+    """Whether this is a warning at boot, in code that has nothing to do with BPF.
+
+    A kernel on a newer CPU than it knows often gives one, about XSAVE or an MSR.
+    """
     rest, booted, _ = fault.string[fault.end() :].partition(END_OF_BOOT)
     report = rest.partition(END_OF_REPORT)[0]
     names = [fault[1], *SYMBOL.findall(report)]

@@ -16,7 +16,7 @@ JUMP, RETURN = "the indirect jump", "the return"
 
 
 def _suite_of(check: Check, boots: Sequence[Boot], folder: Path) -> Suite:
-    """The boots are those of one kernel. The log of one that failed is saved in the folder."""
+    """Make a Suite of one kernel's boots for a check, and save the log if the check failed."""
     first = boots[0]
     records = [json.loads(line) for boot in boots for line in boot.results.splitlines()]
     crash = first.crash and matrix.with_seed(first.crash, first)
@@ -30,7 +30,7 @@ def _suite_of(check: Check, boots: Sequence[Boot], folder: Path) -> Suite:
         say(f"the output and the kernel's log are in {log}")
 
     wanted = {name: value for name, value in ((JUMP, check.jump), (RETURN, check.returns)) if value}
-    # Code that the suite cannot read is no change of behaviour.
+    # Leave out a jump or return that test_progs cannot decode, or it would count as a change.
     emitted = {k: v for k, v in zip(wanted, first.code, strict=False) if v != "unknown"}
     return replace(
         suite,

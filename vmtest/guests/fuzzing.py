@@ -26,7 +26,7 @@ PROGRESS = re.compile(rf"^{TEST}: (.*?)\r?$", re.MULTILINE)
 
 
 def shares(seeds: range, workers: int) -> list[range]:
-    """Equal ones, and so many that no core is left idle at the end."""
+    """Split the seeds into equal shares, one a boot, so that no core is left idle at the end."""
     count = math.ceil(len(seeds) / MOST_PER_BOOT / workers) * workers
     count = max(1, min(count, len(seeds) // LEAST_PER_BOOT))
     edges = [len(seeds) * number // count for number in range(count + 1)]
@@ -34,7 +34,7 @@ def shares(seeds: range, workers: int) -> list[range]:
 
 
 def last_words(console: str) -> str:
-    """What the test was at when the kernel panicked or hung. Nothing if it was not running."""
+    """Name the probe or seed at which the kernel panicked or hung. Empty if none was running."""
     lines = PROGRESS.findall(console)
     if not lines or lines[-1] == "done":
         return ""
@@ -44,7 +44,7 @@ def last_words(console: str) -> str:
 
 
 def _judge(result: Boot) -> str:
-    """Corrects the status, and returns what there is to say about a boot that did not pass."""
+    """Set a boot's exit status, and say why it did not pass. Empty if it passed."""
     if result.problem:
         words = last_words(result.kernel_log)
         if words and result.crash and not result.crash.at_work:
@@ -69,7 +69,7 @@ def _print_total(guest: Guest, boots: Sequence[Boot], seeds: range) -> None:
 
 
 def boot_all(guests: Sequence[Guest], seeds: range, machine: Machine) -> list[Boot]:
-    """A guest's first failure ends its share of the work."""
+    """Run the seeds on every guest. After a guest has failed, its other shares are skipped."""
     initramfs.programs(machine.arch)
     workers = len(os.sched_getaffinity(0))
     machine = dataclasses.replace(machine, icount=False)  # nothing is timed or counted

@@ -27,7 +27,8 @@ class Mode:
         return f"retpoline {self.name}"
 
 
-# The ITS mitigation cannot be had with these two jumps. With retpolines it keeps its return thunk.
+# "off" and "lfence" turn the ITS mitigation off, since it does not go with their jumps.
+# "on" leaves it alone, so that an affected CPU keeps its return thunk.
 NO_ITS = "indirect_target_selection=off"
 MODES = {
     mode.name: mode
@@ -76,7 +77,7 @@ def _built(
 
 
 def _tell_apart(guests: Sequence[Guest]) -> list[Guest]:
-    """Two commits of one tree have one release. Name them after where they came from."""
+    """Add its origin to the name of each guest that shares a release, as two commits do."""
     names = [guest.name for guest in guests]
     return [
         Guest(guest.kernel, guest.mode, guest.kernel.origin.removeprefix("built from "))
@@ -95,7 +96,7 @@ def plan(
     selftests: bool = False,
     arch: Arch = X86_64,
 ) -> list[Guest]:
-    """Every -k is found before anything is built, so that a typo costs no build."""
+    """Get or build the guests. Every -k is looked up first, so that a typo costs no build."""
     found = [
         resolve(spec, arch, from_source=bool(patches or config or selftests)) for spec in specs
     ]

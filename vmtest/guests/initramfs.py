@@ -60,13 +60,13 @@ class Job:
 
 
 def _name(path: Path) -> str:
-    """That of "." and "a/.." too, and a link's own."""
+    """Return a path's last name, even for "." or "a/..". A link keeps its own name."""
     return Path(os.path.normpath(path.absolute())).name
 
 
 @cache
 def programs(arch: Arch) -> Files:
-    """What every guest gets."""
+    """Return the programs that every guest gets."""
     if arch.toolchain:
         return {SUITE: userland.suite(arch), "bin/busybox": userland.busybox(arch)}
     files = {SUITE: project.binary("test_progs-static"), "bin/busybox": tools.require("busybox")}
@@ -76,7 +76,7 @@ def programs(arch: Arch) -> Files:
 
 
 def _copied(path: Path) -> Files:
-    """Links are followed, since what they point at would not be in the guest."""
+    """List the files of one --copy. Links are followed, as their targets are not in the guest."""
     if not path.is_file() and not path.is_dir():
         raise VmtestError(f"cannot copy {path}: there is no such file or folder.")
     listing = tools.run(["find", "-L", path.absolute(), "-type", "f,d", "-printf", r"%P\0"])

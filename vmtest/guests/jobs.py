@@ -3,7 +3,8 @@
 
 TESTS = ("tailcall_cost", "tailcall_cost_merged", "tailcall_hops", "tailcall_limit")
 GENERATED = "tailcall_fuzz"
-# A backport may bring half of what a release changed. Beside a base, the probes tell that apart.
+# Under --patch run only these subtests. A backport may bring only part of a release's behaviour,
+# so the probes are compared with the base's, and not with what that release does.
 GENERATED_WITH_BASE = (f"{GENERATED}/probes", f"{GENERATED}/graphs")
 
 

@@ -58,7 +58,7 @@ def _report(task: Task, result: Boot, progress: str, *, show_output: bool) -> No
         for stream, data in ((sys.stdout, result.stdout), (sys.stderr, result.stderr)):
             stream.buffer.write(data)
             stream.flush()
-    # The verdict says what came of a check.
+    # Of a check's problem print only the first line, since the verdict reports it too.
     problem = result.problem.partition("\n")[0] if task.check else result.problem
     if task.job.may_crash and result.crash:
         problem = "it has that crash"
@@ -67,13 +67,13 @@ def _report(task: Task, result: Boot, progress: str, *, show_output: bool) -> No
 
 
 def _is_moot(task: Task, done: dict[Task, list[Boot]]) -> bool:
-    """Whether a boot can change nothing, because of those that are done."""
+    """Whether a boot can be skipped, because those that are done have settled the verdict."""
     guest = task.guest
     if not task.check:
-        # A kernel that hung is not waited for again, nor a patched one in another mode.
+        # Do not boot a guest again after it crashed or hung, nor a patched kernel's other modes.
         crashed = [each.guest for each, boots in done.items() if boots[-1].crash and not each.check]
         return guest in crashed or any(guest.base and guest.kernel == e.kernel for e in crashed)
-    # A patch that fails where its base passed is judged already.
+    # Skip the remaining checks once the patched kernel has failed a boot that its base passed.
     passed = {(each.guest, each.check) for each, boots in done.items() if not boots[0].status}
     return any(
         boots[0].status and (each.guest.base, each.check) in passed
@@ -85,7 +85,7 @@ def _is_moot(task: Task, done: dict[Task, list[Boot]]) -> bool:
 def boot_all(tasks: Sequence[Task], *, quiet: bool) -> dict[Task, list[Boot]]:
     """Return the boots of each task that was worth making. A base that crashes gets several.
 
-    Counts and captures may share the machine. Under KVM guests are timed, and take turns.
+    Emulated guests run side by side, since nothing in them is timed. Under KVM they take turns.
     """
     for arch in {task.machine.arch for task in tasks}:
         initramfs.programs(arch)
@@ -129,7 +129,7 @@ def boot_all(tasks: Sequence[Task], *, quiet: bool) -> dict[Task, list[Boot]]:
 
 
 def _claim_stem(folder: Path, title: str) -> Path:
-    """A name that no earlier or concurrent run has used. Creating the log claims it."""
+    """Pick a file name that no earlier or concurrent run has, and claim it by creating its log."""
     folder.mkdir(parents=True, exist_ok=True)
     name = re.sub(r"[^\w.+]+", "-", title).strip("-.")[:150]
     for number in itertools.count(1):
@@ -144,12 +144,12 @@ def _claim_stem(folder: Path, title: str) -> Path:
 
 
 def _write(path: Path, data: bytes) -> None:
-    """All that comes back from a guest reaches the disk through here."""
+    """Save what came from a guest, less the user's data. Nothing may be saved in another way."""
     write_atomically(path, user_data.removed_from(data))
 
 
 def _free_name(stem: Path, name: str) -> Path:
-    """For a file that the command left. The log and the results keep their own names."""
+    """Pick a name for a file that the command left, so that it overwrites no log or results."""
     for number in itertools.count(1):
         path = Path(f"{stem}.{name}" if number == 1 else f"{stem}.{name}.{number}")
         if path.name != f"{stem.name}.jsonl" and not os.path.lexists(path):
@@ -158,7 +158,7 @@ def _free_name(stem: Path, name: str) -> Path:
 
 
 def save_log(result: Boot, folder: Path, kind: str) -> Path:
-    """Of a boot that makes no results."""
+    """Save the output and the kernel's log of a boot that makes no results file."""
     log = Path(f"{_claim_stem(folder, f'{result.guest.name} {kind}')}.log")
     _write(log, result.stdout + result.stderr + result.kernel_log.encode())
     return log
@@ -170,12 +170,13 @@ def save_details(text: str, folder: Path) -> None:
 
 
 def with_seed(crash: Crash, result: Boot) -> Crash:
+    """Add to a crash the seed of the generated graph that was running, if one was."""
     words = re.sub(r"\.?\n", ". ", fuzzing.last_words(result.kernel_log))
     return replace(crash, what=f"{crash.what} ({words})") if words else crash
 
 
 def save(guest: Guest, boots: Sequence[Boot], folder: Path) -> Boots:
-    """Several boots make one results file with a run for each."""
+    """Save a guest's log and files. Its boots go in one results file, with a run for each."""
     status = max(result.status for result in boots)
     crash = next((with_seed(each.crash, each) for each in boots if each.crash), None)
     problem = next((result.problem for result in boots if result.problem), "")

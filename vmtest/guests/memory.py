@@ -18,7 +18,7 @@ def of_this_machine() -> int:
 
 
 def parse(text: str) -> int:
-    """A size as QEMU takes it, such as 2G. A bare number is in MiB."""
+    """Read a size as QEMU takes it, such as 2G. A bare number is in MiB."""
     found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([kmgt])(?:i?b)?)?", text.strip().lower())
     if not found:
         raise ValueError(f"takes a size such as 2G or 768M, not {text!r}")
@@ -41,5 +41,9 @@ def for_maps(objects: Sequence[Path]) -> int:
 
 
 def for_guest(initramfs: Path, maps: int) -> int:
-    """The archive is unpacked beside itself, into a tmpfs of half of the memory."""
+    """Return the default size of a guest's memory.
+
+    The kernel holds the archive and its unpacked files at once, and the tmpfs that takes those
+    may fill only half of the memory.
+    """
     return max(USUAL, USUAL // 2 + 4 * (initramfs.stat().st_size >> 20)) + maps

@@ -43,7 +43,7 @@ PORTS = ("console", "stdout", "stderr", "returned")
 
 
 class StoppedError(Exception):
-    """Another thread asked for the end."""
+    """Another thread asked that all guests be stopped."""
 
 
 class QemuFailedError(VmtestError):
@@ -68,12 +68,15 @@ class Pace:
             self.written, self.last = written, now
 
     def is_at_work(self, now: float) -> bool:
-        """Its own earlier pauses are the measure, since they grow with the machine's load."""
+        """Whether the guest has been silent for less than twice its longest pause so far.
+
+        A fixed limit would not do, since the pauses grow with the machine's load.
+        """
         return now - self.last < 2 * self.longest_pause
 
 
 def kvm_problem() -> str | None:
-    """/dev/kvm can exist where it cannot run an ordinary guest."""
+    """Say why KVM cannot be used, or return None. /dev/kvm can exist and yet not work."""
     if not re.search(r"^flags.* (vmx|svm)\b", Path("/proc/cpuinfo").read_text(), re.MULTILINE):
         return "this CPU has neither vmx nor svm"
     try:
@@ -85,13 +88,13 @@ def kvm_problem() -> str | None:
 
 
 def choose_cpu(performance_cores: Path = PERFORMANCE_CORES) -> int:
-    """One CPU for all timed boots, since the cores of a hybrid CPU differ in speed."""
+    """Pick one CPU for all timed boots, since the cores of a hybrid CPU differ in speed."""
     candidates = os.sched_getaffinity(0)
     if performance_cores.exists():
         spans = re.findall(r"(\d+)(?:-(\d+))?", performance_cores.read_text())
         fast = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
         candidates = candidates & fast or candidates
-    # Where the scheduler has put us, it has found room. This is field 39 in proc_pid_stat(5).
+    # Prefer the CPU that we are on, as it is likely to be free: field 39 in proc_pid_stat(5).
     current = int(Path("/proc/self/stat").read_text().rpartition(")")[2].split()[36])
     return current if current in candidates else max(candidates)
 
@@ -112,7 +115,7 @@ class Machine:
     tracing: Sequence[str] = ()  # from tracing.qemu_options()
 
     def command(self, image: Path, initramfs: Path, arguments: str) -> list[str | Path]:
-        """The ports are files in the current folder."""
+        """Return QEMU's command line. It writes each serial port to a file in its own folder."""
         cmdline = [
             f"console={self.arch.console}",
             *KERNEL_ARGUMENTS,
@@ -154,7 +157,7 @@ class Machine:
     def run(
         self, image: Path, initramfs: Path, arguments: str, *, stream: bool, stop: threading.Event
     ) -> None:
-        """Leaves the ports' files beside the initramfs."""
+        """Run QEMU until the guest stops. The ports' files are left beside the initramfs."""
         folder = initramfs.parent
         for port in PORTS:
             (folder / port).touch()

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Boots a base again after a crash, for the tests that it did not get to.
 
-A fix has a base that crashes, and that must not cost the other tests or the timing.
+If a patch fixes a crash, its base crashes. The base must still run its other tests, and be timed.
 """
 
 import json
@@ -15,7 +15,7 @@ from vmtest.guests.qemu import TIMED_OUT
 
 
 def _finished_tests(boot: Boot) -> list[str]:
-    """The last outcome is that of the test that crashed."""
+    """Name the tests that ran to their end. The last outcome is of the one that crashed."""
     records = map(json.loads, boot.results.splitlines())
     tests = [each["test"] for each in records if each["type"] == "outcome" and not each["subtest"]]
     return tests[:-1]

@@ -20,7 +20,7 @@ class Returned:
 
 
 def _members(data: bytes) -> Iterator[bytes]:
-    """The whole ones."""
+    """Unpack each gzip member, up to the first that is damaged or cut off."""
     while data:
         member = zlib.decompressobj(GZIP)
         try:
@@ -34,7 +34,7 @@ def _members(data: bytes) -> Iterator[bytes]:
 
 
 def _unpack(archive: bytes) -> dict[str, bytes] | None:
-    """Into memory, so no name in the archive is ever a path on the host."""
+    """Unpack a tar archive into memory, so that no name in it is ever a path on the host."""
     try:
         with tarfile.open(fileobj=io.BytesIO(archive), mode="r:") as tar:
             return {m.name: file.read() for m in tar if m.isfile() and (file := tar.extractfile(m))}

@@ -12,7 +12,10 @@ SECTION = "boots"
 
 
 def name_of(machine: Machine, image: Path, archive: Path, arguments: str) -> str:
-    """By all that goes into the boot. The archive's files lie beside it, without their dates."""
+    """Return a boot's name in the cache: a hash of all that goes into it.
+
+    The archive's files are hashed and not the archive, since that holds their dates.
+    """
     root = archive.with_name("root")
     files = sorted(path for path in root.rglob("*") if path.is_file())
     return cache.digest(

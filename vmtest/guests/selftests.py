@@ -36,7 +36,7 @@ MODULE_SUMMARY = re.compile(r"test_tail_calls: Summary: (\d+) PASSED, (\d+) FAIL
 
 
 def _crashed(suite: Suite, crash: Crash) -> Suite:
-    """Upstream's runner names a subtest only once that has ended."""
+    """Place a crash after the last subtest that ended. Upstream's runner names none sooner."""
     last = next(reversed(list(suite.statuses)), "").partition("/")[2]
     during = f"{suite.name}, after {last}" if last else suite.name
     return replace(suite, crash=replace(crash, during=during), obstacle="")
@@ -48,7 +48,7 @@ def _unfinished(suite: Suite, output: str) -> Suite:
 
 
 def read_tailcalls(output: str) -> Suite:
-    """What upstream's test_progs -v printed."""
+    """Read what upstream's test_progs -v printed."""
     statuses: dict[str, Status] = dict(SUBTEST.findall(output))
     whole = WHOLE_TEST.search(output)
     if whole and whole[1] == "FAIL" and "FAIL" not in statuses.values():
@@ -58,7 +58,7 @@ def read_tailcalls(output: str) -> Suite:
 
 
 def read_test_bpf(output: str) -> Suite:
-    """The kernel's log, and then what insmod printed."""
+    """Read test_bpf's lines in the kernel's log, followed by what insmod printed."""
     statuses: dict[str, Status] = {
         f"{TEST_BPF}/{name}": "OK" if word == "PASS" else "FAIL"
         for name, word in MODULE_TEST.findall(output)
@@ -95,7 +95,7 @@ def read_suites(names: Sequence[str], result: Boot) -> list[Suite]:
 
 
 def _commands(selftests: Selftests) -> dict[str, str]:
-    """For the guest's shell, by suite."""
+    """Return the shell command that runs each suite in the guest."""
     commands = {}
     if selftests.module:
         commands[TEST_BPF] = (
@@ -122,7 +122,7 @@ def _job(selftests: Selftests) -> initramfs.Job:
 def run_all(
     outcomes: Sequence[matrix.Boots], machine: Machine, folder: Path
 ) -> dict[Guest, list[Suite]]:
-    """Nothing is timed or counted here, so the guests run side by side at their full speed."""
+    """Run the selftests in every guest: side by side, since nothing is timed or counted."""
     machine = replace(machine, icount=False, interactive=False, pinned_to=None)
     if any(each.guest.base for each in outcomes):
         machine = replace(machine, kvm=False)  # for a trace of the patch's lines
@@ -157,7 +157,7 @@ def run_all(
 
 
 def exit_status(suites: Sequence[Suite]) -> int:
-    """Where there is no base to judge them against."""
+    """Return the exit status for suites that have no base to be judged against."""
     if any((s.crash and not s.crash.at_work) or s.having("FAIL") for s in suites):
         return 1
     passed = all(s.having("OK") and not s.obstacle and not s.crash for s in suites)

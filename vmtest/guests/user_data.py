@@ -19,7 +19,7 @@ def is_in(data: bytes) -> bool:
 
 
 def removed_from(data: bytes) -> bytes:
-    """The data may be results, or a log that quotes some. A record may be cut off."""
+    """Blank the packet and the maps in results, or in a log that quotes them, even if cut off."""
     lines = data.split(b"\n")
     return b"\n".join(
         DATA.sub(rb"\1", line).replace(FOR_REPLAY, WITHHELD) if FOR_REPLAY in line else line
