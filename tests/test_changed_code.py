@@ -86,8 +86,10 @@ def test_the_options_that_build_a_file(tmp_path):
     assert found == ["CONFIG_SUB", "CONFIG_INET", "CONFIG_PART"]
 
 
+MORE = "--config CONFIG_MORE=y"
 FILES = {
-    "inner.h": "#define STEP 3\n\nstatic inline int inner(int x)\n{\n\treturn x * 5;\n}\n",
+    "inner.h": "#define STEP 3\n#define MORE 11\n\n"
+    "static inline int inner(int x)\n{\n\treturn x * 5;\n}\n",
     "outer.h": '#include "inner.h"\n\nstatic inline int outer(int x)\n{\n\treturn inner(x);\n}\n',
     "unused.c": "int unused(void)\n{\n\treturn 1;\n}\n",
     "Makefile": "obj-y += main.o\nobj-$(CONFIG_UNUSED) += unused.o\n",
@@ -107,7 +109,7 @@ __attribute__((noinline)) void busy(void)
 	if (in)
 		out = in + 7;
 #ifdef CONFIG_MORE
-	out = 11;
+	out = MORE;
 #endif
 	out = in + 13;
 }
@@ -174,7 +176,9 @@ def test_changed_lines_in_a_function_that_ran(tmp_path, name, old, new, run_of, 
         ("main.c", "= STEP", "= -STEP", Unreached("idle() in main.c", built=True)),
         ("main.c", "\tout = STEP;\n", "", Unreached("idle() in main.c", built=True)),
         ("inner.h", "STEP 3", "STEP 4", Unreached("STEP in inner.h", built=True)),
-        ("main.c", "11", "12", Unreached("busy() in main.c", False, "--config CONFIG_MORE=y")),
+        ("main.c", "= MORE", "= 12", Unreached("busy() in main.c", False, MORE)),
+        ("main.c", "\tout = MORE;\n", "", Unreached("busy() in main.c", False, MORE)),
+        ("inner.h", "11", "12", Unreached("MORE in inner.h", False, MORE)),
         ("unused.c", "1", "2", Unreached("unused.c", False, "--config CONFIG_UNUSED=y")),
     ],
 )

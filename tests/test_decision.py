@@ -154,6 +154,12 @@ CHECKS = {
     "neither has what it needs": (check("races=SKIP"), check("races=SKIP"), OK, ""),
     "a known crash stays": (KNOWN_CRASH, KNOWN_CRASH, OK, ""),
     "a known crash goes": (KNOWN_CRASH, check("crashes/frame", **KNOWN), OK, "in crashes/frame"),
+    "a crash comes with a feature": (
+        Suite("check", {"crashes/frame": "SKIP"}, **KNOWN),
+        KNOWN_CRASH,
+        REGRESSED,
+        "Oops",
+    ),
     "a known crash comes": (check("crashes/frame", **KNOWN), KNOWN_CRASH, REGRESSED, "Oops"),
     "a backport": (rule("old"), rule("new"), OK, 'a rule: "new", where the base has "old"'),
     "a revert": (rule("new"), rule("old"), REGRESSED, 'a rule: "old"'),

@@ -53,7 +53,7 @@ def _sentences(set_up: str, group: Group) -> Iterator[str]:
     if len(group) == 1:
         (name,) = group
         costs = (f"{ranking.quote(own[name])} in a chain of {n}" for n, own in by_length.items())
-        yield f"On {name}, {call} takes {', and '.join(costs)}."
+        yield f"On {name} ({set_up}), {call} takes {', and '.join(costs)}."
         return
     opening = f"For {call}, {set_up}, in"
     for length, figures in by_length.items():

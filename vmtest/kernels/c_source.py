@@ -70,11 +70,21 @@ class SourceFile:
         before = set(map(old._code_of, old.units))
         return [unit for unit in self.units if self._code_of(unit) not in before]
 
-    def new_lines(self, old: "SourceFile") -> set[int]:
+    def _edits(self, old: "SourceFile") -> Iterator[tuple[list[int], int]]:
+        """Yield the new lines of each edit, and the line after it. Empty lines do not count."""
         numbers = [number for number, line in enumerate(self.lines, 1) if line]
+        numbers.append(len(self.lines))
         a, b = ([line for line in side.lines if line] for side in (old, self))
-        blocks = difflib.SequenceMatcher(None, a, b).get_matching_blocks()
-        return set(numbers).difference(*(numbers[at : at + size] for _, at, size in blocks))
+        for kind, _, _, start, end in difflib.SequenceMatcher(None, a, b).get_opcodes():
+            if kind != "equal":
+                yield numbers[start:end], numbers[end]
+
+    def new_lines(self, old: "SourceFile") -> set[int]:
+        return {line for lines, _ in self._edits(old) for line in lines}
+
+    def deletions(self, old: "SourceFile") -> set[int]:
+        """Return the lines before which something was deleted, with nothing in its place."""
+        return {following for lines, following in self._edits(old) if not lines}
 
     def mentions(self, names: re.Pattern[str]) -> list[int]:
         return [number for number, line in enumerate(self.lines, 1) if names.search(line)]

@@ -67,6 +67,7 @@ class Edit:
         self.name, self.file = name, SourceFile(new)
         before = SourceFile(old)
         self.units, self.new_lines = self.file.changed_units(before), self.file.new_lines(before)
+        self.deletions = self.file.deletions(before)
 
 
 class Finder:
@@ -134,6 +135,16 @@ class Finder:
         options = kbuild.options_for(self.tree, name, config)
         return Changed(name, "", [], options=[f"{option}=y" for option in options])
 
+    def _options_for_uses(self, edit: Edit, macro: Unit, config: Config) -> list[str]:
+        """Return the options that would build a use of a macro, if no use of it is built."""
+        needed = [
+            _options_around(SourceFile(_read(self.tree / name)), line, config)
+            for name, lines in self.uses.get(macro, {}).items()
+            for line in lines
+            if name != edit.name or line not in macro.lines
+        ]
+        return min(needed, key=len, default=[])
+
     def _changes(self, table: Mapping[tuple[str, int], Collection[int]]) -> Iterator[Changed]:
         config = kconfig.load(self.objects / ".config")
         for edit in self.edits:
@@ -153,6 +164,8 @@ class Finder:
                 ]
                 if addresses:
                     yield Changed(edit.name, unit.name, addresses, {unit.lines[0]: addresses})
+                elif options := self._options_for_uses(edit, unit, config):
+                    yield Changed(edit.name, unit.name, [], options=options)
 
     def save(self, entry: Path) -> None:
         """Call this once the objects of find_objects() have been built with line tables."""
@@ -184,6 +197,9 @@ def _function(
     left_out = bool(lines) and all(
         not own and file.conditions(line) != outside for line, own in lines.items()
     )
+    # A deleted line has no instructions to look for, so only the config can tell.
+    gaps = [] if lines else sorted(edit.deletions.intersection(unit.lines))
+    left_out |= bool(gaps) and all(_options_around(file, line, config) for line in gaps)
     addresses = [] if left_out else addresses_of(unit.lines)
-    options = [] if addresses else _options_around(file, min(lines, default=body), config)
+    options = [] if addresses else _options_around(file, min([*lines, *gaps], default=body), config)
     return Changed(edit.name, f"{unit.name}()", addresses, lines, options)

@@ -58,9 +58,14 @@ def _base_got_past(base: Suite, name: str) -> bool:
     return status != "FAIL" if status else not base.crash and not base.obstacle
 
 
+def _has_known_fault(base: Suite) -> bool:
+    """Whether the base has the fault of released kernels that a suite is there to show."""
+    return base.known_bad and bool(base.crash or base.having("FAIL"))
+
+
 def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
     """Yield what the kernel does wrong and its base does not."""
-    if ours.known_bad and not _passed(base):
+    if _has_known_fault(base):
         return
     crash = ours.crash
     # A kernel that does not boot at all cannot be judged. A check's has booted in another way.
@@ -130,7 +135,7 @@ def _fail_on_both(base: Suite, ours: Suite) -> list[str]:
 
 def _gaps(base: Suite, ours: Suite) -> Iterator[str]:
     """Yield the reasons why a suite cannot show that the kernel is sound."""
-    if is_out_of_reach(base, ours) or (ours.known_bad and not _passed(base)):
+    if is_out_of_reach(base, ours) or _has_known_fault(base):
         return
     if obstacle := ours.obstacle or base.obstacle:
         yield f"{ours.name} could not run: {obstacle}"
@@ -232,7 +237,7 @@ def _remarks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
 
 def _known_faults(suites: Iterable[tuple[Suite, Suite]]) -> list[str]:
     """Remark on the crashes of released kernels that the patch leaves as they are."""
-    left = [ours for base, ours in suites if ours.known_bad and not _passed(base)]
+    left = [ours for base, ours in suites if _has_known_fault(base)]
     names = [name for s in left for name in ([s.crash.during] if s.crash else s.having("FAIL"))]
     short = ", ".join(name.rpartition("/")[2] for name in names if name)
     return [f"both kernels have the known crashes {short}"] if short else []

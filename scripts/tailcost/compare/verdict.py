@@ -22,7 +22,12 @@ def _pair_with_base(kernel: BootedKernel, request: Request) -> Pairing | None:
     if not request.baseline:
         return None
     ours = Side.of(kernel)
-    base = baseline.choose(request.baseline, baseline.dynamic_jump(ours.subject), kernel.name)
+    jump = baseline.dynamic_jump(ours.subject)
+    # A kernel that crashed early left no jump to go by, but it has the label of its mode.
+    labelled = (
+        [] if jump else [each for each in request.baseline if each.facts.label == kernel.mode]
+    )
+    base = baseline.choose(labelled or request.baseline, jump, kernel.name)
     return Pairing(kernel, Side.of_baseline(base), ours)
 
 
