@@ -85,6 +85,21 @@ int part__read(struct part *part, const char *path)
 	return part__open(part, &part->outline);
 }
 
+/*
+ * Blank out each kernel address in a line of the log, which goes into the results. For root,
+ * the verifier prints the load of a map as "r2 = 0xffff888003a4c000": see print_bpf_insn().
+ */
+static void hide_addresses(char *text)
+{
+	const size_t digits = 2 * sizeof(__u64);
+
+	while ((text = strstr(text, "0xf"))) {
+		text += strlen("0x");
+		if (strspn(text, "0123456789abcdef") == digits)
+			memset(text, '?', digits);
+	}
+}
+
 /* The log's last lines, without the contents of registers, which can show a value of --set. */
 static void copy_end_of_log(char *tail, size_t size)
 {
@@ -102,6 +117,7 @@ static void copy_end_of_log(char *tail, size_t size)
 	for (*tail = '\0'; (line = strsep(&rest, "\n"));) {
 		if (!regexec(&regex, line, 1, &state, 0))
 			line[state.rm_so] = '\0';
+		hide_addresses(line);
 		if (*line)
 			snprintf(tail + strlen(tail), size - strlen(tail), "\n%.240s", line);
 	}
