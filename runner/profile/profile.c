@@ -92,6 +92,7 @@ static double sample(struct profiler *p)
 	switch_events(p, PERF_EVENT_IOC_DISABLE);
 	now = elapsed(p);
 	misses__stop(&p->misses);
+	shares__check_counters(&p->shares);
 	shares__drain(&p->shares);
 	tracker__update(&p->tracker, now);
 	tracker__stop(&p->tracker);

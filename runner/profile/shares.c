@@ -238,6 +238,23 @@ void shares__drain(struct shares *s)
 	events__drain(&s->events, handle_record, s);
 }
 
+/*
+ * If a pinned event finds no free counter, the kernel stops it for good. Only a read shows
+ * that, by returning no bytes: see __perf_read().
+ */
+void shares__check_counters(const struct shares *s)
+{
+	__u64 value;
+	int cpu;
+
+	for_each_open_cpu(cpu, &s->events)
+		if (!read(s->events.fds[cpu], &value, sizeof(value)))
+			errx(EXIT_SETUP,
+			     "CPU %d was not sampled throughout, because other perf sessions hold "
+			     "all its counters. End one of them, and profile again.",
+			     cpu);
+}
+
 bool shares__has_samples(const struct shares *s, __u32 program)
 {
 	return s->programs[program].lines;

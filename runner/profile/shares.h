@@ -44,6 +44,10 @@ struct shares {
 /* Open the events, still disabled. Exits if the kernel refuses. */
 void shares__open(struct shares *shares, const struct tracker *tracker);
 void shares__drain(struct shares *shares);
+
+/* Exits if the kernel has stopped sampling a CPU, whose programs would then seem idle. */
+void shares__check_counters(const struct shares *shares);
+
 bool shares__has_samples(const struct shares *shares, __u32 program);
 void shares__write(const struct shares *shares, struct json *json);
 void shares__free(struct shares *shares);
