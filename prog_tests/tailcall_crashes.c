@@ -75,8 +75,16 @@ static int load_counting_target(int map_fd)
 	return sample__load(s);
 }
 
-/* A helper does not hand the count to its callback, which takes whatever is in rax for it. */
-static void callback(const struct fuzz_kernel *kernel)
+static bool takes_callbacks(void)
+{
+	struct sample *s = sample__begin(-1);
+
+	sample__call_back(s, BPF_FUNC_for_each_map_elem, 1, CALLBACKS);
+	sample__callback(s, BPF_FUNC_for_each_map_elem);
+	return sample__ask(s) == ACCEPTED;
+}
+
+static void call_from_callback(void)
 {
 	int counter = bpf_map_create(BPF_MAP_TYPE_ARRAY, NULL, 4, 4, 1, NULL);
 	int array = sample__new_prog_array(), target = load_counting_target(counter);
@@ -99,6 +107,18 @@ static void callback(const struct fuzz_kernel *kernel)
 	close(target);
 	close(array);
 	close(counter);
+}
+
+/*
+ * A helper does not hand the count to its callback, which takes whatever is in rax for it.
+ * To refuse the program is a fix, but only if the kernel takes it without the tail call.
+ */
+static void callback(const struct fuzz_kernel *kernel)
+{
+	if (takes_callbacks())
+		call_from_callback();
+	else
+		summary__skip(TEST "/callback", "this kernel takes no callbacks");
 }
 
 static const struct {
