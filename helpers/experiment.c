@@ -10,9 +10,10 @@
 #include "summary.h"
 
 #define PRECISE 0.02 /* how far an interval may reach, as a share of its figure */
-#define SHORTEST_RUN \
-	6 /* ns. A difference below this is as precise as it gets at that share of it. */
-#define SMALL_PART 0.1	 /* of a run. A difference below this is held against the whole run. */
+/* In ns. A smaller difference may have an interval as wide as one of this size. */
+#define SHORTEST_RUN 6
+/* A difference below this share of its run may have an interval as wide as the whole run's. */
+#define SMALL_PART 0.1
 #define LEAST_OVERTIME 1 /* second */
 
 static void unload(void *ctx)
@@ -198,8 +199,9 @@ static bool check(const struct experiment *e, int err)
 }
 
 /*
- * arm64's JIT saves an instruction if 16 bits of a map's address happen to be 0, which would make
- * a count depend on luck. So load again, and keep the lucky maps open for others to be made.
+ * Load again until each map's address takes the full number of instructions. arm64's JIT saves
+ * one if 16 bits of the address happen to be 0, which would make a count depend on luck. The
+ * earlier loads' maps stay open meanwhile, so that the new ones get other addresses.
  */
 static int load_for_counting(struct experiment *e)
 {

@@ -126,7 +126,10 @@ bool machine__has_perfmon(void)
 	       sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN);
 }
 
-/* The sysctl is not enough: it stays 0 while a descriptor keeps the stats on. */
+/*
+ * Run a trivial program, and see whether the kernel counted the run. That tells whether run-time
+ * stats are on. Their sysctl does not: it stays 0 while a descriptor keeps them on.
+ */
 int machine__probe_bpf(void)
 {
 	const struct bpf_insn insns[] = {

@@ -134,7 +134,10 @@ static bool is_short_address(const struct matcher *m, __u64 value)
 	return m->has_callback && is_address(value);
 }
 
-/* The next 64-bit load whose value is wide, or NULL. A callback lies where this function does. */
+/*
+ * The next 64-bit load whose value is wide, or NULL. The dump hides a callback's address, so
+ * that is taken to be wide if this function's own address is.
+ */
 static const struct bpf_insn *next_wide_load(struct matcher *m)
 {
 	const struct bpf_insn *insn;

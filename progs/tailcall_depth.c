@@ -52,7 +52,7 @@ int tailcost_depth(void *ctx)
 		return 0;
 	value = (__u32)value;
 	counts = bpf_map_lookup_elem(&tailcost_depths, &code->program);
-	/* Or clang may check one register and index with another. */
+	/* Keep value in one register. Else clang may check one copy and index with another. */
 	asm volatile("" : "+r"(value));
 	if (counts && value < NR_DEPTHS)
 		__sync_fetch_and_add(&counts->samples[value], 1);

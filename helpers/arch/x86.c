@@ -233,7 +233,7 @@ static enum jump jump_of(const struct jit_image *image, const struct approach *s
 		return relative_jump(image, seen, insn, site);
 	if (is_nop5(insn)) /* the slot is empty */
 		return counted && !seen->reads_slot ? JUMP_DIRECT : JUMP_NONE;
-	/* The indirect jump of BPF's own gotox has neither. */
+	/* A jump with no check of the count and no read of a slot is BPF's own gotox. */
 	if (!counted && !seen->reads_slot)
 		return JUMP_NONE;
 	if (insn->parts.opcode == 0xff && (insn->code[insn->parts.modrm_at] & 0xf8) == 0xe0)

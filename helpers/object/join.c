@@ -43,7 +43,10 @@ static void merge(size_t *groups, size_t n, size_t a, size_t b)
 			groups[i] = kept;
 }
 
-/* The caller's programs use the array of a --slot, whose program it does not have. */
+/*
+ * Find the file that has a --slot's program, and join it to the caller, which uses the array
+ * but lacks the program. Another version of the caller is compared with it, and not joined.
+ */
 static int find_callee(const struct part *parts, size_t n, size_t caller,
 		       const struct assignment *a, size_t *groups)
 {

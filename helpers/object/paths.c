@@ -72,7 +72,10 @@ struct search {
 	bool is_stale; /* the search must start again, on a new load */
 };
 
-/* Returns whether the slot's program, if it has one, is loaded. */
+/*
+ * Note that a packet has reached a slot. Returns false if the slot's program is not loaded:
+ * the search must then start again, with that program.
+ */
 static bool reach(struct search *s, int slot)
 {
 	const struct object_program *program = s->o->slots[slot].program;

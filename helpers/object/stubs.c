@@ -7,8 +7,9 @@
 #include "object.h"
 #include "tailcall_object.skel.h"
 
-#define MAX_GROWTH 4096	     /* of a packet in one run */
-#define HOLDS_MARKER INT_MAX /* in place of a descriptor, whose number would be used again */
+#define MAX_GROWTH 4096 /* of a packet in one run */
+/* slot->holds for a marked stub. Its descriptor is closed at once, and the number used again. */
+#define HOLDS_MARKER INT_MAX
 
 /* All programs of one array must agree in type, attach type and flags. */
 int object__load_stubs(struct object *o)

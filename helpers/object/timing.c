@@ -92,7 +92,10 @@ static int time_stretch(const struct timing *t, const struct batch *b, size_t fr
 		err = run_once(t, b, t->nr_loads + nth, &ns);
 		*sum += err ? 0 : ns;
 	}
-	/* A run that outlasts a stretch may never pass without a switch, which comes after it. */
+	/*
+	 * Ignore preemption if one run is longer than a stretch, since every attempt might be
+	 * preempted. The switch comes after the run, and so is not in its time.
+	 */
 	if (err || b->object->weight > STRETCH_NS)
 		return err;
 	return sampler__preemptions() == preemptions ? 0 : -EAGAIN;

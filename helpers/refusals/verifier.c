@@ -257,7 +257,10 @@ static enum answer ask_callback(enum bpf_func_id helper, enum place place, bool 
 	return sample__ask(s);
 }
 
-/* It has no context to make a tail call with, but the kernel also minds one that cannot run. */
+/*
+ * Ask about a tail call under an exception callback, or beside one. That callback gets no context
+ * to make a tail call with, so the call stands in dead code. The newest kernel refuses it even so.
+ */
 static enum answer ask_exception_callback(bool inside)
 {
 	struct sample *s = sample__begin(-1);

@@ -16,6 +16,7 @@ static inline void *or_exit(void *memory)
 	return memory;
 }
 
+/* A zeroed array. It has one item to spare, since calloc() may return NULL for none. */
 #define zeroed(count, size) or_exit(calloc((size_t)(count) + 1, size))
 
 /* Add an item to the end of an array. */

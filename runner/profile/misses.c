@@ -14,11 +14,14 @@
 #include "memory.h"
 #include "misses.h"
 
-#define ALLOWANCE 4000
+#define ALLOWANCE 4000	      /* hits on one CPU, after which the kernel disables a breakpoint */
 #define HITS_PER_SECOND 20000 /* of all breakpoints together */
-/* Hits that are no misses: a watch may have these at first, and again in each second. */
+/*
+ * An idle hit is a trap on a call that did not miss, and so is pure cost. A watch is let go
+ * if it has had more than this many for each second that it was watched, plus one second.
+ */
 #define IDLE_HITS 500
-#define ALL_IDLE_HITS 2000  /* a second, of all watches; above it, such watches wait */
+#define ALL_IDLE_HITS 2000  /* a second, of all watches together: see choose_watches() */
 #define RING_SIZE (1 << 20) /* holds all the allowances of a CPU, so no hit is lost */
 #define HITS_PER_WAKEUP 100
 #define SHORTEST_TURN 0.02 /* seconds */
@@ -167,6 +170,7 @@ static void disarm(struct misses *m, struct breakpoint *b)
 	m->next_turn = 0;
 }
 
+/* Give back the part of a breakpoint's allowance that it has used, as far as spare_hits goes. */
 static void top_up(struct misses *m, struct breakpoint *b)
 {
 	int cpu, hits;
@@ -203,7 +207,12 @@ static struct breakpoint *breakpoint_of(struct misses *m, __u32 index)
 	return NULL;
 }
 
-/* Choose the watches that are furthest behind their share of the time. Returns how many. */
+/*
+ * Choose the watches that are furthest behind their share of the time. Returns how many.
+ *
+ * While there are too many idle hits in all, pass over each watch that can have such hits
+ * and has seen no miss yet.
+ */
 static int choose_watches(struct misses *m, double turn, __u32 chosen[MAX_BREAKPOINTS])
 {
 	bool is_thrifty = (double)m->idle_hits > ALL_IDLE_HITS * (2 + m->seconds);

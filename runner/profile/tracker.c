@@ -110,6 +110,7 @@ void tracker__start(struct tracker *t, struct graph *graph, bool takes_all)
 	catch_up(t, 0);
 }
 
+/* Whether to profile a new program: it uses a tracked array, or with takes_all has a site. */
 static bool belongs(const struct tracker *t, int fd)
 {
 	struct program program;

@@ -79,6 +79,7 @@ static void add_watch(struct watches *watches, const struct tracker *tracker, st
 	append(watches->items, watches->count, watch);
 }
 
+/* Add a site's watches. The shared one comes last, where watches__let_go() looks for it. */
 static void add_site(struct watches *watches, const struct tracker *tracker, struct watch watch)
 {
 	const struct program *program = &tracker->graph->programs[watch.program];
@@ -145,7 +146,11 @@ void watches__let_go(struct watches *watches, __u32 index)
 	reserve->causes |= watch->causes & ~(has_seen(watch, CAUSE_LIMIT) ? 0 : 1 << CAUSE_LIMIT);
 }
 
-/* The array whose address a hit shows, or NULL. Blinded code hides the addresses. */
+/*
+ * Find the prog array at the address that a hit shows, or return NULL. Blinded code hides its
+ * arrays' addresses, so if none matches and the program uses only one array, take that one.
+ * A shared watch cannot do so, since its hit need not come from the site at all.
+ */
 static const struct tracked_array *array_at(struct watch *watch, const struct tracker *tracker,
 					    __u64 addr)
 {
