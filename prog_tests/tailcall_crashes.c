@@ -47,6 +47,17 @@ static void interpreter_frame(const struct fuzz_kernel *kernel)
 	fuzz__use_jit(!kernel->interprets);
 }
 
+/* To refuse the graph is a fix, but only if the kernel takes it without its throw. */
+static bool takes_fexit(const struct fuzz_kernel *kernel)
+{
+	static struct fuzz_graph harmless;
+	struct fuzz_result result;
+
+	harmless = graph;
+	memset(&harmless.progs[0].funcs[1], 0, sizeof(harmless.progs[0].funcs[1]));
+	return fuzz__run(kernel, &harmless, &result) != FUZZ_REFUSED;
+}
+
 /* bpf_throw() looks for the main function's frame, and gives up at the trampoline's. */
 static void throw_under_fexit(const struct fuzz_kernel *kernel)
 {
@@ -60,6 +71,8 @@ static void throw_under_fexit(const struct fuzz_kernel *kernel)
 	};
 	if (fuzz__jited_len(kernel, &graph) <= 0)
 		summary__skip(TEST "/throw_under_fexit", "this kernel has no exceptions");
+	else if (!takes_fexit(kernel))
+		summary__skip(TEST "/throw_under_fexit", "this kernel attaches no fexit program");
 	else
 		check_graph(kernel, "throw_under_fexit", true);
 }

@@ -50,7 +50,7 @@ int stop(void *ctx)
 
 /* In each slot that a timed run must not reach. */
 SEC("tc")
-int astray(void *ctx)
+int unexpected(void *ctx)
 {
-	return OBJECT_ASTRAY;
+	return OBJECT_UNEXPECTED;
 }

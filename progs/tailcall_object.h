@@ -6,7 +6,7 @@
 
 /* Return values that are no verdict of XDP or tc. */
 #define OBJECT_STOPPED 0x7a11
-#define OBJECT_ASTRAY 0x7a12
+#define OBJECT_UNEXPECTED 0x7a12
 
 #define OBJECT_MARKER 0x7a11c057 /* the immediate that a copy of marked_stop() replaces */
 

@@ -13,10 +13,11 @@ HAZARDS = {
     "IN_CALLBACK": "second makes a tail call in a callback",
     "BELOW_CALLBACK": "second makes a tail call in a callback",
     "NESTED": "second has a callback within a callback",
+    "LOOPING": "second may loop within a callback",
     "BRANCHING": "second may start several chains",
     "IN_A_LOOP": "second may start several chains",
     "UNLISTED": "not known to be safe here: bpf_get_current_task",
-    "HUGE": "over a quarter of this machine's memory",
+    "HUGE": "over an eighth of this machine's memory",
 }
 SCRIPT = """
 echo quiet > /cmdline && mount -o bind /cmdline /proc/cmdline

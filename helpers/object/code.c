@@ -50,6 +50,8 @@ static const struct code *follow(struct reading *r, size_t section, size_t offse
 	code->has_callback |= callee->has_callback;
 	code->chain_from_callback |= callee->chain_from_callback;
 	code->nested_callbacks |= callee->nested_callbacks;
+	code->loop_in_callback |= callee->loop_in_callback;
+	code->may_loop |= callee->may_loop;
 	code->has_unknown_insn |= callee->has_unknown_insn;
 	return callee;
 }
@@ -95,6 +97,7 @@ static void read_address(struct reading *r, const struct bpf_insn *insn, const E
 		code->has_callback = true;
 		code->chain_from_callback |= callback && callback->chains;
 		code->nested_callbacks |= callback && callback->has_callback;
+		code->loop_in_callback |= callback && callback->may_loop;
 	}
 }
 
@@ -152,6 +155,7 @@ static void read_function(struct object_file *file, struct code *code, bool mute
 	if (code->chains && r.jumps_back)
 		code->chains = MANY_CHAINS;
 	code->chains = MIN(code->chains + r.makes_tail_call, MANY_CHAINS);
+	code->may_loop |= r.jumps_back;
 	code->progress = CODE_READ;
 }
 

@@ -19,7 +19,8 @@ struct code {
 	/* How many chains of tail calls one run of it can start: 0, 1, or 2 for any more. */
 	unsigned int chains;
 	bool chain_from_subprog;
-	bool has_callback, chain_from_callback, nested_callbacks;
+	bool may_loop; /* it, or a function that it calls, jumps backwards */
+	bool has_callback, chain_from_callback, nested_callbacks, loop_in_callback;
 	bool has_unknown_insn; /* so the rest may be incomplete */
 	enum {
 		CODE_UNREAD,

@@ -153,6 +153,8 @@ static const char *doubt_on_shape(const struct object_program *program)
 		return "makes a tail call in a callback, which can crash a kernel";
 	if (code->nested_callbacks)
 		return "has a callback within a callback, which can loop for long enough to hang a kernel";
+	if (code->loop_in_callback)
+		return "may loop within a callback, which can take long enough to stall a kernel";
 	/*
 	 * A chain that a subprogram starts returns to that subprogram's caller, which may
 	 * start another. Until 116e04ba1459 ("bpf, x64: Fix tailcall hierarchy", 6.12) each
@@ -198,9 +200,10 @@ static double bytes_of(const struct bpf_map *map)
 	return entry * bpf_map__max_entries(map);
 }
 
+/* Up to four loads' maps can be alive at once: two objects', and two of attached XDP programs. */
 static int check_maps(const struct object *o)
 {
-	double room = (double)sysconf(_SC_PHYS_PAGES) * getpagesize() / 4;
+	double room = (double)sysconf(_SC_PHYS_PAGES) * getpagesize() / 8;
 	const struct object_map *map;
 	size_t i;
 
@@ -218,7 +221,7 @@ static int check_maps(const struct object *o)
 	if (room < 0)
 		return send_to_guest(
 			o, o->name,
-			"has maps that would take over a quarter of this machine's memory", "");
+			"has maps that would take over an eighth of this machine's memory", "");
 	return 0;
 }
 

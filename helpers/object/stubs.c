@@ -77,7 +77,7 @@ int object__own_fd(const struct object *o, size_t idx)
 
 	if (program && program->wanted)
 		return object_program__fd(program);
-	return program ? bpf_program__fd(o->stubs->progs.astray) : -1;
+	return program ? bpf_program__fd(o->stubs->progs.unexpected) : -1;
 }
 
 int object__run(const struct object *o, int prog_fd, size_t packet, int repeat,

@@ -150,7 +150,7 @@ static int program_for(const struct timed_case *c, size_t slot)
 		if (c->path->stages[i].slot == (int)slot)
 			return i == c->stages ? bpf_program__fd(o->stubs->progs.stop) :
 						object__own_fd(o, slot);
-	return bpf_program__fd(o->stubs->progs.astray);
+	return bpf_program__fd(o->stubs->progs.unexpected);
 }
 
 static int time_case(void *ctx, size_t idx, double *cost)

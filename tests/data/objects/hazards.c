@@ -34,10 +34,21 @@ static __attribute__((unused)) long callback(__u32 index, void **ctx)
 	return 0;
 }
 
+static __attribute__((unused)) long looping(__u32 turn, void *unused)
+{
+	volatile int turns = 0;
+
+	while (turns < 3)
+		turns++;
+	return 0;
+}
+
 SEC("tc") int second(void *ctx)
 {
 #if defined(IN_CALLBACK) || defined(BELOW_CALLBACK) || defined(NESTED)
 	return (int)bpf_loop(2, callback, &ctx, 0);
+#elif defined(LOOPING)
+	return (int)bpf_loop(2, looping, 0, 0);
 #elif defined(BRANCHING)
 	return call(ctx) + call(ctx);
 #elif defined(IN_A_LOOP)
