@@ -5,9 +5,7 @@ import json
 import re
 import statistics
 import subprocess
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from bench.measure import TAILCOST, TEST_PROGS, VMTEST, Result, timed
@@ -16,7 +14,8 @@ from tailcost.project import ROOT
 from vmtest import tools
 
 SAMPLES = ROOT / "tests/profile"
-PAIRS, LOADS = 21, 5
+TC = 'SECTION="tc"'  # a repeated run of an XDP program would wait for RCU
+PAIRS, LOADS = 9, 5
 GUEST_RUNS = 100_000
 PROGRAMS = 1000
 
@@ -30,7 +29,7 @@ class _Bench:
         timed("cc", "-D_GNU_SOURCE", "-static", SAMPLES / "drive.c", *flags, "-o", self.driver)
 
     def build(self, source: Path, *defines: str) -> Path:
-        file = self.scratch / f"{'-'.join((source.stem, *defines)).replace('=', '')}.o"
+        file = self.scratch / (re.sub(r"\W", "", "_".join((source.stem, *defines))) + ".o")
         include = f"/usr/include/{tools.run(['cc', '-print-multiarch']).strip()}"
         options = ["-g", "-O2", "--target=bpf", "-idirafter", include]
         timed("clang", *options, *(f"-D{each}" for each in defines), "-c", source, "-o", file)
@@ -39,13 +38,15 @@ class _Bench:
     def drive(self, how: str, file: Path, *command: object) -> subprocess.CompletedProcess[str]:
         return _run(self.driver, how, file, *command)
 
-    @contextmanager
-    def loaded(self, file: Path) -> Iterator[str]:
-        """Keep an object loaded, and give the id of its program "first"."""
-        command = [str(self.driver), "idle", str(file), "sh", "-c", 'echo "$0"; cat', "@"]
-        pipe = subprocess.PIPE
-        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as holder:
-            yield holder.stdout.readline().strip() if holder.stdout else ""
+    def time(self, how: str, file: Path, field: str, *command: object) -> float:
+        """Return a field of GNU time for the command."""
+        answer = self.scratch / "time"
+        self.drive(how, file, "time", f"--format={field}", f"--output={answer}", *command)
+        return float(answer.read_text())
+
+    def ns(self, file: Path, *command: object) -> float:
+        """Return the time of a run of the chain while the command runs."""
+        return _ns_of_runs(self.drive("loop", file, *command))[0]
 
 
 def _run(*command: object) -> subprocess.CompletedProcess[str]:
@@ -60,24 +61,10 @@ def _ns_of_runs(done: subprocess.CompletedProcess[str]) -> list[float]:
 
 
 def _sampling_cost(bench: _Bench) -> Result:
-    """Time one load of a busy chain with the profiler on and off, in turn."""
-    packet = bench.scratch / "packet"
-    packet.write_bytes(bytes(64))
-    with bench.loaded(bench.build(SAMPLES / "chains.c", "HELPER_CALLS=3")) as entry:
-
-        def ns() -> float:
-            command = ["bpftool", "-j", "prog", "run", "id", entry, "data_in", packet]
-            return float(json.loads(_run(*command, "repeat", 300_000).stdout)["duration"])
-
-        ratios = []
-        for _ in range(PAIRS):
-            before = ns()
-            command = [str(TEST_PROGS), "--snapshot=/dev/null", "--seconds=60", entry]
-            with subprocess.Popen(command) as profiler:
-                time.sleep(0.5)
-                during = ns()
-                profiler.terminate()
-            ratios.append(2 * during / (before + ns()))
+    """Time a busy chain with the profiler on and off, in turn."""
+    file = bench.build(SAMPLES / "chains.c", TC, "HELPER_CALLS=3")
+    profiler = [TEST_PROGS, "--snapshot=/dev/null", "--seconds=2", "@"]
+    ratios = [bench.ns(file, *profiler) / bench.ns(file, "sleep", 0.5) for _ in range(PAIRS)]
     slowdown = 100 * (statistics.median(ratios) - 1)
     return Result("sampling slows a busy chain by", slowdown, "%", at_most=2)
 
@@ -106,16 +93,12 @@ def _scale(bench: _Bench) -> Iterator[Result]:
         for n in range(PROGRAMS)
     )
     source.write_text("\n".join([f'#include "{SAMPLES / "chains.c"}"', *programs]))
-    with bench.loaded(bench.build(source)):
-        seconds = timed(TAILCOST, "profile", "--seconds=0.1").seconds - 0.1
+    seconds = bench.time("idle", bench.build(source), "%e", TAILCOST, "profile", "--seconds=0.01")
     yield Result(f"{PROGRAMS:,} programs: starting and printing", seconds, "s", at_most=3)
 
     def kilobytes(seconds: int) -> float:
-        size = bench.scratch / "size"
         command = [TEST_PROGS, "--snapshot=/dev/null", f"--seconds={seconds}", "@"]
-        file = bench.build(SAMPLES / "chains.c")
-        bench.drive("loop", file, "time", "--format=%M", f"--output={size}", *command)
-        return float(size.read_text())
+        return bench.time("loop", bench.build(SAMPLES / "chains.c"), "%M", *command)
 
     yield Result("memory after 20 s, against 2 s", kilobytes(20) / kilobytes(2), "x", at_most=1.1)
 
@@ -124,12 +107,11 @@ def _skid(bench: _Bench) -> Iterator[Result]:
     """Hold the sampled share of the tail calls against what merging the chain really saves."""
 
     def ns(*defines: str) -> float:
-        file = bench.build(SAMPLES / "chains.c", *defines)
-        runs = (bench.drive("loop", file, "sleep", 0.2) for _ in range(LOADS))
-        return statistics.median(_ns_of_runs(done)[0] for done in runs)
+        file = bench.build(SAMPLES / "chains.c", TC, *defines)
+        return statistics.median(bench.ns(file, "sleep", 0.2) for _ in range(LOADS))
 
     def sampled(*defines: str) -> float:
-        file, path = bench.build(SAMPLES / "chains.c", *defines), bench.scratch / "profiles"
+        file, path = bench.build(SAMPLES / "chains.c", TC, *defines), bench.scratch / "profiles"
         path.write_bytes(b"")
         for _ in range(LOADS):
             command = [TEST_PROGS, "--snapshot=/dev/stdout", "--seconds=1", "@"]
@@ -138,7 +120,7 @@ def _skid(bench: _Bench) -> Iterator[Result]:
         return float(100 * chain["tail_call_seconds"] / chain["cpu_seconds"])
 
     loop = ns("MERGED", "WORK=0")
-    for work in ("WORK=2", "WORK=10", "WORK=50"):
+    for work in ("WORK=5", "WORK=20", "WORK=100"):
         merged = ns("MERGED", work)
         for key in ("STATIC", "DYNAMIC"):
             chained = ns(key, work)

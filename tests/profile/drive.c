@@ -4,8 +4,9 @@
  * command runs. A word "@" in the command becomes that program's id. HOW is one of:
  *
  *   idle    do not run it
- *   loop    run it through BPF_PROG_TEST_RUN, and print the ns of a run on stderr
- *   swap    the same, but after a while put a new program, "spare", in slot 3 of "stages"
+ *   loop    run it through BPF_PROG_TEST_RUN, and print the median ns of a run on stderr
+ *   paced   run it 100 times every 2 ms
+ *   swap    as loop, but after a while put a new program, "spare", in slot 3 of "stages"
  *   N       run it N times, and print the ns of each with its system call. If the command
  *           has --misses, first wait until it has set a breakpoint.
  *   veth    attach it to a veth pair in a new network namespace, and send frames
@@ -32,6 +33,7 @@
 
 #define FAILED 125
 #define BATCH 100
+#define MAX_NS 100000
 
 static char frame[64];
 static pid_t command;
@@ -42,14 +44,15 @@ static bool is_running(void)
 	return waitpid(command, &status, WNOHANG) == 0;
 }
 
-static void run(int fd, int repeat, double *ns)
+/* Returns the mean ns of a run. */
+static unsigned int run(int fd, int repeat)
 {
 	LIBBPF_OPTS(bpf_test_run_opts, opts, .data_in = frame, .data_size_in = sizeof(frame),
 		    .repeat = repeat);
 
 	if (bpf_prog_test_run_opts(fd, &opts))
 		err(FAILED, "test run");
-	*ns += opts.duration;
+	return opts.duration;
 }
 
 /* The profiler opens its sampling events, then those for depths, its rings, and breakpoints. */
@@ -90,27 +93,31 @@ static void swap(const char *file, const struct bpf_object *old)
 
 static void loop(int fd, const char *swap_file, const struct bpf_object *obj)
 {
+	static long batches_by_ns[MAX_NS + 1];
 	time_t start = time(NULL);
-	double ns = 0, batches;
+	unsigned int ns;
+	long batches;
 
 	for (batches = 0; is_running(); batches++) {
-		run(fd, 20 * BATCH, &ns);
+		ns = run(fd, 50 * BATCH);
+		batches_by_ns[ns < MAX_NS ? ns : MAX_NS]++;
 		if (swap_file && time(NULL) > start + 2) {
 			swap(swap_file, obj);
 			swap_file = NULL;
 		}
 	}
-	fprintf(stderr, "%.2f ns a run\n", ns / batches);
+	for (ns = 0, batches /= 2; ns < MAX_NS && batches >= batches_by_ns[ns]; ns++)
+		batches -= batches_by_ns[ns];
+	fprintf(stderr, "%u ns a run\n", ns);
 }
 
 static void run_singly(int fd, long count)
 {
 	unsigned long long start = clock__now();
-	double ns = 0;
 	long i;
 
 	for (i = 0; i < count; i++)
-		run(fd, 1, &ns);
+		run(fd, 1);
 	if (count)
 		fprintf(stderr, "%.2f ns a run\n", (double)(clock__now() - start) / (double)count);
 }
@@ -175,6 +182,10 @@ int main(int argc, char **argv)
 
 	if (!strcmp(how, "loop") || !strcmp(how, "swap")) {
 		loop(fd, !strcmp(how, "swap") ? argv[2] : NULL, obj);
+	} else if (!strcmp(how, "paced")) {
+		for (; is_running(); usleep(2000))
+			for (count = 0; count < BATCH; count++)
+				run(fd, 1);
 	} else if (sender >= 0 || !strcmp(how, "attach")) {
 		while (is_running())
 			for (count = 0; count < BATCH; count++)
