@@ -21,6 +21,7 @@ TRIALS = {
     "none_shared": (RUNS, "misses", ("NONE", "SHARED"), 1),
     "flood": ("loop", "misses", ("ALWAYS",), 0.15),
     "many": ("paced", "misses", ("MANY",), 0.4),
+    "deep": ("loop", "misses", ("LOOPS",), 0.3),
 }
 
 
@@ -34,7 +35,8 @@ def trials(request, tmp_path_factory):
     files, script = [driver()], []
     for name, (how, source, defines, seconds) in TRIALS.items():
         files.append(built(source, *defines, name=name))
-        command = f"./test_progs --snapshot {name}.jsonl --seconds {seconds} --misses @"
+        misses = "" if name == "deep" else "--misses"
+        command = f"./test_progs --snapshot {name}.jsonl --seconds {seconds} {misses} @"
         script.append(f"TAILCOST_LABEL={name} ./drive {how} {name}.o {command}")
     options = [
         *(f"--copy={file}" for file in files),
@@ -100,8 +102,8 @@ def test_many_sites_take_turns_and_the_suspects_get_most(trials):
 
 
 def test_a_loop_shows_in_the_depths(trials):
-    depths = by_name(read(trials["private"], trials["shared"], trials["many"]))["loop"]["depths"]
-    assert len(depths) > 2
+    depths = by_name(read(trials["deep"]))["loop"]["depths"]
+    assert len(depths) > 10
     assert set(depths) <= set(map(str, range(1, 34)))
 
 

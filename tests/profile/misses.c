@@ -2,7 +2,7 @@
 /*
  * A chain that misses for each cause, at a known rate. Of every 100 runs, 5 call an empty
  * slot, 3 use a key past the end, and 2 loop until the limit. -DNONE makes none miss.
- * -DALWAYS makes all miss, and -DMANY adds ten sites that are never reached.
+ * -DALWAYS makes all miss, -DLOOPS makes all loop, and -DMANY adds ten sites that never run.
  * With -DSHARED, other code also jumps to the instruction after each site.
  */
 #include <linux/bpf.h>
@@ -42,6 +42,8 @@ int first(void *ctx)
 
 #if defined(ALWAYS)
 	key = TO_EMPTY;
+#elif defined(LOOPS)
+	key = LOOP;
 #elif !defined(NONE)
 	key = turn < 5 ? TO_EMPTY : turn < 8 ? PAST_THE_END : turn < 10 ? LOOP : FINE;
 #endif
