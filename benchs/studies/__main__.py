@@ -2,6 +2,7 @@
 """Takes the measurements, one after another. Arguments: a mark for the old kernels, and those."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -34,9 +35,8 @@ def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
     arguments = ["-k", f"v{series}", "--patch", f"examples/wide-counter-{series}.patch"]
     if not (output := _vmtest(*arguments, "-o", scratch / series, check=False).strip()):
         raise VmtestError(f"the example for {series} gave no output.")
-    return " ".join(["./vmtest.sh", *arguments]), output.partition(
-        "\n\ntailcall_cost_merged (xdp): ns"
-    )[0]
+    shown = re.split(r"\n\n(?=tailcall_(?:cost_merged|hops) \(\w+\): ns)", output)[0]
+    return " ".join(["./vmtest.sh", *arguments]), shown
 
 
 def _replayed(folder: Path) -> list[Subject]:

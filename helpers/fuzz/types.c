@@ -40,7 +40,7 @@ static void add_types(struct btf *btf, enum level level)
 	int u64_id = btf__add_int(btf, "unsigned long", 8, 0);
 	int ctx_id = btf__add_ptr(btf, btf__add_struct(btf, "__sk_buff", 0));
 	int nr_args, func, proto;
-	char name[8];
+	char name[16];
 
 	for (nr_args = 0; nr_args <= FUZZ_MAX_ARGS; nr_args++) {
 		proto = add_prototype(btf, int_id, ctx_id, u64_id, nr_args);

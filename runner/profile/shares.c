@@ -282,6 +282,15 @@ static void write_program(const struct program_samples *counts, __u32 index, str
 	json__close(json, '}');
 }
 
+/* The time that one sample stands for. Without high-resolution timers, ours fires only at a tick. */
+static double period_ns(const struct shares *s)
+{
+	struct timespec step = {};
+
+	clock_getres(CLOCK_MONOTONIC, &step);
+	return s->counts_cycles ? PERIOD_NS : (double)MAX(PERIOD_NS, step.tv_nsec);
+}
+
 void shares__write(const struct shares *s, struct json *json)
 {
 	const struct frame_reader *frames = arch__frame_reader();
@@ -290,7 +299,7 @@ void shares__write(const struct shares *s, struct json *json)
 	json__string(json, "event", s->counts_cycles ? "cycles" : "timer");
 	json__bool(json, "sees_irqs_off", s->counts_cycles && frames && frames->pmu_is_nmi);
 	json__number(json, "cpus", s->events.nr_open);
-	json__number(json, "period_ns", PERIOD_NS);
+	json__number(json, "period_ns", period_ns(s));
 	json__number(json, "lost", (double)s->lost);
 	json__number(json, "throttled", (double)s->throttled);
 	json__open(json, "samples", '[');

@@ -13,7 +13,7 @@ from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import faults, initramfs, returned, reuse, tracing, user_data
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine, QemuFailedError, TimedOutError
-from vmtest.guests.returned import RESULTS_START as RESULTS_START
+from vmtest.guests.returned import RESULTS_START
 from vmtest.scratch import temporary_folder
 
 CONSOLE_LINES = 20

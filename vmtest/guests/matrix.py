@@ -16,10 +16,11 @@ from tailcost.suites import Crash, Suite
 from vmtest import tools
 from vmtest.errors import say
 from vmtest.guests import fuzzing, initramfs, resume, user_data
-from vmtest.guests.boot import RESULTS_START, Boot, boot
+from vmtest.guests.boot import Boot, boot
 from vmtest.guests.checks import Check
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine
+from vmtest.guests.returned import RESULTS_START
 
 
 @dataclass
