@@ -9,6 +9,7 @@ import pytest
 
 from support import ROOT, run, vmtest
 from vmtest import scratch
+from vmtest.arch import X86_64
 from vmtest.errors import VmtestError
 from vmtest.kernels import cache, kconfig
 from vmtest.kernels.build import Workspace
@@ -90,7 +91,7 @@ def test_a_later_run_removes_what_a_killed_one_left(tmp_path):
 
 def test_a_config_that_lost_an_option_is_made_again(tmp_path):
     """Any build while pahole is missing takes BTF out of the .config."""
-    workspace, wanted = Workspace(tmp_path), {"CONFIG_DEBUG_INFO_BTF": "y"}
+    workspace, wanted = Workspace(tmp_path, X86_64, ()), {"CONFIG_DEBUG_INFO_BTF": "y"}
     dot_config, log = workspace.objects / ".config", tmp_path / "log"
     for folder in (workspace.tree, workspace.objects):
         folder.mkdir()
