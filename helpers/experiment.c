@@ -270,7 +270,7 @@ static double *saved_time(const char *test)
 	static const char *owner;
 	static double seconds;
 
-	if (!owner || strcmp(owner, test))
+	if (!owner || !test || strcmp(owner, test) != 0)
 		seconds = 0;
 	owner = test;
 	return &seconds;

@@ -346,6 +346,7 @@ static void report(const struct dispatch_test *t)
 static void measure(struct dispatch_test *t, double budget)
 {
 	t->e = (struct experiment){
+		.test = TEST,
 		.xdp = true,
 		.packet = sequence__packet(NR_STAGES - 1, XDP_DROP),
 		.nr_entries = 1 + NR_SIZES * t->nr_ways,

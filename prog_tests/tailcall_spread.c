@@ -236,6 +236,7 @@ static bool measure(struct spread_test *t, double budget)
 	size_t i;
 
 	t->e = (struct experiment){
+		.test = TEST,
 		.packet = packet__build(ordinary_flow),
 		.nr_entries = t->nr_series,
 		.max_loads = MAX_LOADS,

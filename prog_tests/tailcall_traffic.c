@@ -224,6 +224,7 @@ static void report(const struct traffic_test *t, const struct samples *samples)
 static void measure(struct traffic_test *t)
 {
 	struct experiment e = {
+		.test = TEST,
 		.nr_entries = NR_FORMS,
 		.max_loads = MAX_LOADS,
 		.elf_bytes = tailcall_traffic__elf_bytes,
