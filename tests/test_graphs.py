@@ -56,9 +56,8 @@ def test_a_new_shape_is_captured_replayed_compared_and_plotted(tree, tmp_path):
     assert re.search(
         r"marking/static, direct jump(.*\n)+.*next.tail_entry", tailcost("jit", a).stdout
     )
-    assert re.search(
-        r"marking/static +direct +- +[\d.]+ ", tailcost("replay", "--budget=0.1", a).stdout
-    )
+    replayed = tailcost("replay", "--budget=0.1", a).stdout
+    assert re.search(r"marking/static +direct +[\d.]+ ", replayed)
     found = rows(tailcost("compare", "--csv", "--budget=0.1", a, b, status=None).stdout)
     assert {row["case"] for row in found if row["source"] == "replay"} == cases
 

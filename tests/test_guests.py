@@ -107,7 +107,7 @@ def test_a_second_boot_gives_the_same_counts_and_code(matrix, tmp_path, series):
 )
 def test_code_that_cannot_be_had_gives_no_time(tmp_path, sysctl, jump, words):
     done = vmtest(
-        "-k", "v6.1", "--accel=tcg", "--append", f"sysctl.{sysctl}", "-o", tmp_path, *COST
+        "-k", "v6.1", "--cpu=generic", "--append", f"sysctl.{sysctl}", "-o", tmp_path, *COST
     )
     assert f"tailcall_cost/static/{jump}/len33:OK" in done.stdout
     assert re.search(f"not replayed: .*{words}", " ".join(done.stdout.split()))

@@ -260,6 +260,16 @@ static bool next_site(const struct jit_image *image, __u32 from, struct site *si
 	return false;
 }
 
+/*
+ * ITS harms only a branch in the lower half of a cache line. In the upper half, a JIT may write
+ * a ret in place of its jump to the thunk, and fill up the jump's five bytes with int3.
+ */
+static bool stands_for_its_thunk(const struct jit_image *image, const struct insn *ret)
+{
+	return (image->addr + ret->at) % 64 >= 32 && image->len - ret->at >= 5 &&
+	       !memcmp(ret->code, "\xc3\xcc\xcc\xcc\xcc", 5);
+}
+
 /* The return is the instruction after the leave: see emit_return(). */
 static const char *returns(const struct jit_image *image)
 {
@@ -270,7 +280,7 @@ static const char *returns(const struct jit_image *image)
 		if (insn.parts.opcode != LEAVE || !decode(image, insn.end, &next))
 			continue;
 		if (next.parts.opcode == RET)
-			return "plain";
+			return stands_for_its_thunk(image, &next) ? "its_return_thunk" : "plain";
 		if (next.parts.opcode != JMP_REL32)
 			continue;
 		thunk = thunks__find(image->addr + destination(&next));

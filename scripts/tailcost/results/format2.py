@@ -146,12 +146,18 @@ def _references(
     ]
 
 
+def _stands_for_its_thunk(function: Function, ret: Insn) -> bool:
+    """The rule of that name in helpers/arch/x86.c."""
+    rest = function.code[2 * (ret.address - function.start) :]
+    return ret.address % 64 >= 32 and rest.startswith("c3cccccccc")
+
+
 def _returns(graph: Graph) -> str:
     thunks = {thunk.start: thunk.name for thunk in graph.thunks}
     for function in graph.functions:
         for first, second in itertools.pairwise(x86.decode(function)):
             if first.mnemonic == "leave" and second.mnemonic == "ret":
-                return "plain"
+                return "its_return_thunk" if _stands_for_its_thunk(function, second) else "plain"
             if first.mnemonic == "leave" and second.mnemonic == "jmp" and second.target:
                 return thunks.get(second.target, "thunk")
     return "unknown"

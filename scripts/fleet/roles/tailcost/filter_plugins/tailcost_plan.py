@@ -12,7 +12,7 @@ from typing import Any
 # They are repeated because Ansible may run on a Python that cannot import that.
 NO_ITS = "indirect_target_selection=off"
 MODES = {
-    "on": (f"spectre_v2=retpoline,generic {NO_ITS}", "retpoline"),
+    "on": ("spectre_v2=retpoline,generic", "retpoline"),
     "off": (f"spectre_v2=off {NO_ITS}", "plain"),
     "lfence": (f"spectre_v2=retpoline,lfence {NO_ITS}", "lfence"),
     "its": ("spectre_v2=eibrs indirect_target_selection=force", "its"),
