@@ -259,15 +259,16 @@ static int load(struct experiment *e, struct bpf_object *obj)
 {
 	struct dispatch_test *t = e->ctx;
 	int err = bpf_object__load(obj);
-	size_t i;
+	size_t i, size;
 
 	e->entries[BASELINE].fd =
 		bpf_program__fd(bpf_object__find_program_by_name(obj, "baseline"));
 	err = err ?: sequence__prove(e->entries[BASELINE].fd, NR_STAGES - 1);
 	for (i = 0; i < t->nr_ways && !err; i++)
 		err = load_way(&t->joined[i]);
-	for (i = 0; i < NR_SIZES * t->nr_ways; i++)
-		e->entries[1 + i].fd = t->joined[i % t->nr_ways].entries[i / t->nr_ways];
+	for (size = 0; size < NR_SIZES; size++)
+		for (i = 0; i < t->nr_ways; i++)
+			e->entries[1 + size * t->nr_ways + i].fd = t->joined[i].entries[size];
 	for (i = 0; i < e->nr_entries; i++)
 		e->entries[i].result = XDP_DROP;
 	return err;

@@ -9,7 +9,7 @@ MARK ?=
 VENV := .venv/bin
 FIRST_TESTS := tailcall_cost,tailcall_cost_merged,tailcall_limit
 C_FILES = $(wildcard *.[ch] $(addsuffix /*.[ch],runner runner/* helpers helpers/* prog_tests progs scripts/* benchs/* examples/* tests tests/audit tests/profile))
-BPF_FILES = $(wildcard progs/*.c) tests/audit/sites.c
+BPF_FILES = $(wildcard progs/*.c) tests/audit/sites.c tests/profile/chains.c tests/profile/misses.c
 SHELL_FILES = .ci/run $(wildcard scripts/*.sh scripts/fleet/roles/*/files/*.sh vmtest/*.sh vmtest/*/*.sh tests/*.sh)
 
 # Tells the Python tools where O= put the programs that they run.

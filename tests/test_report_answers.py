@@ -279,9 +279,10 @@ def test_the_terminal_gives_each_column_its_unit_and_source():
 
     assert ends(lines[at], r"insns|per_call\w*") == ends(lines[at + 1], "QEMU|ns, replay")
     assert len(ends(lines[at + 1], "QEMU|ns, replay")) == 3
-    assert "ns" not in re.findall(r"\w+", " ".join(lines[:at]))
+    title = " ".join(lines[:at]).partition("The cost of one tail call")[2]
+    assert "ns" not in re.findall(r"\w+", title)
     cell = re.search(r"[\d.]+ ±[\d.]+", lines[at + 2])[0]
-    assert re.search(rf"Static key, with\w* retpolines: {cell} ns on", " ".join(lines))
+    assert f"{cell} ns in a chain of 33" in " ".join(lines[:at])
 
 
 def test_the_summary_fits_a_mail(tmp_path):

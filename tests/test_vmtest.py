@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support import ROOT, run, vmtest, wait_for
+from vmtest.arch import X86_64
 from vmtest.guests import faults, qemu
 from vmtest.kernels import debian
 from vmtest.kernels.resolve import print_offers, resolve
@@ -55,9 +56,9 @@ def test_list():
 
 
 def test_the_list_shows_the_newest_of_a_series(monkeypatch, capsys):
-    offers = [debian.Offer(Version(6, 1, patch), "bookworm", (), "") for patch in (20, 3)]
-    monkeypatch.setattr(debian, "offers", lambda suite, pattern: offers)
-    print_offers()
+    offers = [debian.Offer(Version(6, 1, patch), "bookworm", (), "", X86_64) for patch in (20, 3)]
+    monkeypatch.setattr(debian, "offers", lambda suite, pattern, arch: offers)
+    print_offers(X86_64)
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["v6.1", "6.1.20", "6.1.20"]
 
 

@@ -151,7 +151,7 @@ static void start(char **words, int fd)
 	command = fork();
 	if (command)
 		return;
-	for (word = words; *word; word++)
+	for (word = words + 1; *word; word++)
 		*word = strcmp(*word, "@") != 0 ? *word : id;
 	execvp(words[0], words);
 	err(FAILED, "%s", words[0]);
