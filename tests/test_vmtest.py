@@ -57,7 +57,7 @@ def test_list():
 
 def test_the_list_shows_the_newest_of_a_series(monkeypatch, capsys):
     offers = [debian.Offer(Version(6, 1, patch), "bookworm", (), "", X86_64) for patch in (20, 3)]
-    monkeypatch.setattr(debian, "offers", lambda suite, pattern, arch: offers)
+    monkeypatch.setattr(debian, "offers", lambda *_: offers)
     print_offers(X86_64)
     assert capsys.readouterr().out.splitlines()[1].split()[:3] == ["v6.1", "6.1.20", "6.1.20"]
 
