@@ -59,6 +59,13 @@ def test_a_kernel_that_reports_nothing_calls_for_nothing_known():
     assert Defences.reported({}, "25") == Defences("unknown", "unknown")
 
 
+def test_replay_lets_runs_overlap_only_where_the_kernel_does():
+    overlap = {name for name, each in cpus.MODELS.items() if not each.defences.keep_runs_apart}
+    intel = {"Cascadelake-Server", "Icelake-Server", "SapphireRapids", "GraniteRapids"}
+    assert overlap == {*intel, "EPYC-Turin"}
+    assert Defences().keep_runs_apart
+
+
 def test_sysfs_agrees_with_what_this_machines_jit_emits():
     here = Defences.of_this_machine()
     assert test_progs(*PRINT[1:]).stdout.split() == [here.jump, here.returns]

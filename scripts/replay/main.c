@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * replay BUDGET CPU_LIMIT NR_PLANS LEAST_JUMPS LEAST_NOPS < plans > samples
+ * replay BUDGET CPU_LIMIT NR_PLANS LEAST_JUMPS LEAST_NOPS APART < plans > samples
  *
  * Times captured JIT output in user space, for "tailcost replay". The output is
  * doubles: the number of preempted batches, the reference loops' two least times,
  * nanoseconds by entry and load, and then the reference by load. A budget of 0 asks
- * for one short trial.
+ * for one short trial. If APART is 1, each run ends before the next one starts.
  */
 #include <alloca.h>
 #include <errno.h>
@@ -55,6 +55,7 @@ struct replay {
 	struct replay_case *cases;
 	size_t nr_plans, nr_cases;
 	size_t stack_shift;
+	bool keeps_runs_apart;
 };
 
 static void __attribute__((noreturn)) quit(int status, const char *message)
@@ -100,22 +101,30 @@ static int load(void *ctx)
 	return err;
 }
 
-/* Run a case many times. Returns whether every run gave the right result. */
-static bool __attribute__((noinline)) run(const struct replay_case *c, unsigned int repeat)
+/*
+ * Run a case many times. Returns whether every run gave the right result.
+ *
+ * The CPU starts a run while the last one still waits for its stores, and it does so in the
+ * kernel's loop too, unless a mitigation there stops it. A fence stands in for that mitigation, or
+ * for the system call that comes with a fresh packet.
+ */
+static bool __attribute__((noinline))
+run(const struct replay_case *c, unsigned int repeat, bool apart)
 {
 	uint32_t (*prog)(void *ctx) = (void *)c->plan->addresses[c->entry->piece];
 	void *ctx = c->plan->addresses[c->plan->head.context];
 	uint32_t wrong = 0, result = c->entry->result;
+	bool fresh = c->plan->head.fresh;
 
 	while (repeat--) {
-		if (c->plan->head.fresh) {
+		if (fresh) {
 			plan__refresh(c->plan);
 			FINISH_STORES(); /* or the run would wait for them */
 			FINISH_INSTRUCTIONS();
 		}
 		wrong |= prog(ctx) ^ result;
-		/* The kernel's loop is long enough to keep two runs apart, and this is not. */
-		FINISH_INSTRUCTIONS();
+		if (apart || fresh)
+			FINISH_INSTRUCTIONS();
 	}
 	return !wrong;
 }
@@ -129,9 +138,9 @@ static int time_case(void *ctx, size_t idx, double *cost)
 	bool proved;
 
 	*shift = 0;
-	proved = run(&r->cases[idx], WARM_UP);
+	proved = run(&r->cases[idx], WARM_UP, r->keeps_runs_apart);
 	start = clock__now();
-	proved &= run(&r->cases[idx], REPEAT);
+	proved &= run(&r->cases[idx], REPEAT, r->keeps_runs_apart);
 	*cost = (double)(clock__now() - start) / REPEAT;
 	if (!proved)
 		return -EBADMSG;
@@ -177,11 +186,12 @@ int main(int argc, char **argv)
 	size_t idx, size;
 	int err;
 
-	if (argc != 6)
+	if (argc != 7)
 		quit(EXIT_CANNOT_SET_UP, "this program is run by \"tailcost replay\"\n");
 	if (arch__is_emulated())
 		quit(EXIT_CANNOT_SET_UP, "this CPU is emulated, so its time is no cost");
 	r.nr_plans = strtoul(argv[3], NULL, 10);
+	r.keeps_runs_apart = !strcmp(argv[6], "1");
 	size = read_plans(&r);
 	sampler.nr_cases = r.nr_cases;
 	sampler.plan = (struct sampling){
@@ -189,8 +199,8 @@ int main(int argc, char **argv)
 		.min_loads = 1,
 		.max_loads = MAX_LOADS,
 		.rounds = 1,
-		.needs_own_core = true,
 	};
+	sampler.plan.needs_own_core = sampler.plan.budget > 0;
 	reference__learn((struct reference){ strtod(argv[4], NULL), strtod(argv[5], NULL) });
 	srandom((unsigned int)clock__now());
 

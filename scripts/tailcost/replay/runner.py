@@ -15,6 +15,7 @@ from tailcost import project
 from tailcost.errors import TailcostError
 from tailcost.replay.pieces import Plan
 from tailcost.replay.vet import BrokenError
+from tailcost.results.mitigations import Defences
 from tailcost.results.steadiness import SHARED
 
 PROCESSES = 30  # that a budget is shared among
@@ -56,7 +57,8 @@ class Process:
 def _run(
     plans: Sequence[Plan], encoded: bytes, seconds: float, limit: float, least: Least = UNKNOWN
 ) -> Process:
-    arguments = f"{seconds:f}", str(round(limit)), str(len(plans)), *map(str, least)
+    apart = int(Defences.of_this_machine().keep_runs_apart)
+    arguments = f"{seconds:f}", *map(str, (round(limit), len(plans), *least, apart))
     try:
         done = subprocess.run(
             [project.binary("replay"), *arguments],

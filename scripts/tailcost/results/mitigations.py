@@ -8,6 +8,7 @@ a kernel says in sysfs that it chose. Unlike the bytes, any user may read that.
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Self
 
@@ -75,10 +76,20 @@ class Defences:
         )
 
     @classmethod
+    @cache
     def of_this_machine(cls) -> Self:
         flaws = (SYSFS / name for name in (SPECTRE_V2, RETBLEED, SRSO, ITS))
         reports = {path.name: path.read_text() for path in flaws if path.exists()}
         return cls.reported(reports, Cpu.of_this_machine().family)
+
+    @property
+    def keep_runs_apart(self) -> bool:
+        """Whether the way into a program or out of it stalls the CPU, so that runs never overlap.
+
+        The thunks for ITS are only a jump more, which is predicted like any other.
+        """
+        is_predicted = self.jump in {"plain", "its"} and FLAW_OF.get(self.returns, ITS) == ITS
+        return self.ibrs or not is_predicted
 
 
 @dataclass(frozen=True)
