@@ -26,7 +26,8 @@ from support import (
     wait_for,
     write_records,
 )
-from tailcost.profile.usage import share_interval
+from tailcost.profile import text
+from tailcost.profile.usage import Time, share_interval
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +95,13 @@ def test_a_chain_without_work_is_mostly_tail_calls(key, recording):
 
     assert part(live("loop", built("chains", "WORK=0", key), "--seconds=1", "@")) > 0.35
     assert part(read(recording)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("part", "words"), [(0, "under 10%"), (9.9, "under 10%"), (44, "40% to 50%"), (100, "to 100%")]
+)
+def test_the_share_of_the_tail_calls_is_given_as_a_band(part, words):
+    assert words in text.on_tail_calls(Time(samples=1000, total=100, tail_calls=part))
 
 
 def test_an_idle_chain_is_said_to_be_idle():

@@ -26,8 +26,8 @@ def _seconds(seconds: float) -> str:
 
 def _about(part: float, time: Time) -> str:
     """Give a part of the time only as finely as samples can place it."""
-    rounded = TAIL_CALL_STEP * round(100 * part / time.total / TAIL_CALL_STEP)
-    return f"about {rounded}%" if rounded else f"under {TAIL_CALL_STEP}%"
+    least = TAIL_CALL_STEP * int(min(100 * part / time.total, 99) / TAIL_CALL_STEP)
+    return f"{least}% to {least + TAIL_CALL_STEP}%" if least else f"under {TAIL_CALL_STEP}%"
 
 
 def headline(usage: Usage) -> str:
@@ -103,10 +103,11 @@ def stage_table(chain: Chain) -> Rows:
     return ["program", ">id", ">CPU s", ">share", "95%", ">in helpers", ">depth"], rows
 
 
-def _tail_calls(time: Time) -> str:
+def on_tail_calls(time: Time) -> str:
     if time.samples < LEAST_SAMPLES:
         return f"{_counted(time.samples, 'sample')}: too few to say what the tail calls take."
-    text = f"Tail calls take {_about(time.tail_calls, time)}, which merging could save."
+    share = _about(time.tail_calls, time)
+    text = f"Tail calls take {share}, which is roughly what merging could save."
     if time.indirect:
         text += f" Indirect sites and their thunks take {_about(time.indirect, time)}"
         text += ", and constant keys could save most of that."
@@ -137,7 +138,7 @@ def remarks(chain: Chain, usage: Usage) -> Iterator[str]:
         names = [s.name for s in rest if s.unseen == reason and not s.time.samples]
         yield f"No sample in {listed(names)}" + (f": {reason}." if reason else ".")
     if not usage.is_emulated:  # an emulator takes interrupts only at jumps
-        yield _tail_calls(chain.time)
+        yield on_tail_calls(chain.time)
     if chain.deepest is not None:
         yield _depths(chain)
     else:

@@ -12,7 +12,7 @@ from tailcost.stats import Interval
 
 Z = 1.96  # for a 95% interval
 # Skid moves samples into and out of a call's few instructions, as make bench shows.
-TAIL_CALL_STEP = 5  # percentage points
+TAIL_CALL_STEP = 10  # percentage points
 
 
 def share_interval(part: int, whole: int) -> Interval:
