@@ -5,10 +5,13 @@ import shutil
 
 import pytest
 
-from studies import causes, claims, fast_counter
+from studies import causes, claims
 from studies.published import CHAIGNON
+from support import ROOT, rows, tailcost
 from tailcost import results
 from vmtest.errors import VmtestError
+
+KEPT = ROOT / "examples/fast-counter-results.tar.xz"
 
 
 def costs(retpoline, plain, direct, unwound):
@@ -63,9 +66,12 @@ def test_each_change_to_the_hop_still_runs_to_the_last_program(tmp_path):
 
 @pytest.mark.parametrize("series", ["6.12", "7.3"])
 def test_the_kept_results_of_the_fast_counter_still_replay(series, tmp_path):
-    rows = fast_counter.gains(series, tmp_path, budget=0.2)
-    assert {"static/per_call", "typical/static/per_call_4", "calls/per_call"} <= rows.keys()
-    assert all(float(row["a"]) > 0 for case, row in rows.items() if "2x300" not in case)
+    shutil.unpack_archive(KEPT, tmp_path)
+    sides = sorted(tmp_path.glob(f"fast-counter-results/{series}-*-on.jsonl"))
+    found = rows(tailcost("compare", "--csv", "--budget=0.2", *sides, status=None).stdout)
+    times = {row["case"]: float(row["a"]) for row in found if row["source"] == "replay"}
+    assert {"static/per_call", "typical/static/per_call_4", "calls/per_call"} <= times.keys()
+    assert all(time > 0 for case, time in times.items() if "2x300" not in case)
 
 
 def test_the_fast_counter_leaves_each_site_with_its_jump(tmp_path):
@@ -73,7 +79,7 @@ def test_the_fast_counter_leaves_each_site_with_its_jump(tmp_path):
         (run,) = results.read_file(path)
         return {g.title: [site.jump for site in g.sites] for g in run.graphs}
 
-    shutil.unpack_archive(fast_counter.KEPT, tmp_path)
+    shutil.unpack_archive(KEPT, tmp_path)
     for series in ("6.12", "7.3"):
         base, patched = (
             jumps(tmp_path / f"fast-counter-results/{series}-{side}-on.jsonl")

@@ -120,7 +120,7 @@ def _skid(bench: _Bench) -> Iterator[Result]:
         return float(100 * chain["tail_call_seconds"] / chain["cpu_seconds"])
 
     loop = ns("MERGED", "WORK=0")
-    for work in ("WORK=5", "WORK=20", "WORK=100"):
+    for work in ("WORK=0", "WORK=1", "WORK=5", "WORK=20"):
         merged = ns("MERGED", work)
         for key in ("STATIC", "DYNAMIC"):
             chained = ns(key, work)

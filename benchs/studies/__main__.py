@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Takes the measurements, one after another. Arguments: a mark for the old kernels, and those."""
 
+import csv
 import os
 import re
 import subprocess
@@ -9,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from studies import causes, fast_counter, page
+from studies import causes, page
 from tailcost import replay, results
 from tailcost.errors import TailcostError
 from tailcost.project import ROOT
@@ -19,6 +20,7 @@ from vmtest.errors import VmtestError
 
 DEBIAN = ("v5.10", "v6.1", "v6.12", "v7.2", "v7.3")
 ON_THE_HOST = "tailcall_cost_merged,tailcall_dispatch,tailcall_traffic/*/throughput"
+FAST_COUNTER = "examples/fast-counter-6.12.patch"
 REPLAY_BUDGET = 40  # seconds
 ATTEMPTS = 3
 TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
@@ -37,6 +39,18 @@ def _worked_example(series: str, scratch: Path) -> tuple[str, str]:
         raise VmtestError(f"the example for {series} gave no output.")
     shown = re.split(r"\n\n(?=tailcall_(?:cost_merged|hops) \(\w+\): ns)", output)[0]
     return " ".join(["./vmtest.sh", *arguments]), shown
+
+
+def _fast_counter(folder: Path) -> page.Rows:
+    """Build 6.12 with and without the patch, and return the replayed rows of their comparison."""
+    _vmtest("-k", "v6.12", "--patch", FAST_COUNTER, "-o", folder, check=False)
+    sides = [path for side in ("base", "patched") for path in folder.glob(f"*-{side}.jsonl")]
+    command = [ROOT / "tailcost", "compare", "--csv", f"--budget={REPLAY_BUDGET / 2}", *sides]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode not in {0, 1}:
+        raise TailcostError(f"the kernels with and without {FAST_COUNTER} could not be compared.")
+    rows = csv.DictReader(done.stdout.splitlines())
+    return {row["case"]: row for row in rows if row["source"] == "replay"}
 
 
 def _replayed(folder: Path) -> list[Subject]:
@@ -80,9 +94,9 @@ def main(mark: str, *old_kernels: str) -> None:
             host=_unmarked(lambda: _on_the_host(scratch / "host"))[0],
             patches=patches,
             causes=causes.measure(scratch),
-            gains=fast_counter.gains("6.12", scratch),
+            gains=_fast_counter(scratch / "fast-counter"),
         )
-    for name in page.NAMES:
+    for name in measured.pages:
         (ROOT / "docs" / name).write_text(page.text(name, measured, mark))
     page.picture(measured.guests, ROOT / "docs/kernels.png")
 

@@ -11,7 +11,6 @@ from playwright.sync_api import sync_playwright
 
 from studies import claims, published
 from studies.causes import Causes
-from studies.fast_counter import Rows
 from tailcost import names, report, summary
 from tailcost.compare.changes import Rules
 from tailcost.report.panels import cell
@@ -19,7 +18,7 @@ from tailcost.results.figures import ByCase
 from tailcost.results.subject import Subject
 from vmtest.kernels.version import Version
 
-NAMES = ("results.md", "advice.md")
+Rows = Mapping[str, Mapping[str, str]]  # those of tailcost compare --csv, by case
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,11 @@ class Measured:
     patches: Mapping[str, str]  # a command, and what it printed
     causes: Causes
     gains: Rows
+
+    @property
+    def pages(self) -> list[str]:
+        """step.md explains a step in the cost of 6.12's hop, which not every CPU has."""
+        return ["results.md", "advice.md", *(["step.md"] if self.causes.changes[0].step else [])]
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,12 @@ def text(name: str, measured: Measured, mark: str) -> str:
         gains=measured.gains,
         mark=mark,
         hops=("stack", "regs", "typical", "subprog", "nested"),
-        steps=summary.steps,
+        steps={
+            each.series: step.partition(":")[2]
+            for each in kernels
+            for step in summary.steps(each.subject)
+            if each.mode == "on" and step.startswith("static")
+        },
     )
 
 
