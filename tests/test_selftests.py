@@ -93,6 +93,14 @@ def test_a_panic_at_any_point_is_never_ok(length):
     assert state is (State.REGRESSED if began else State.UNDECIDED)
 
 
+@given(st.integers(0, len(MODULE + RUNNER)))
+def test_a_qemu_that_is_killed_at_any_point_says_nothing_of_the_kernel(length):
+    boot = Boot(None, stdout=(MODULE + RUNNER)[:length].encode(), problem="QEMU failed: status -9")
+    suites = selftests.read_suites([TEST_BPF, TAILCALLS], boot)
+    assert selftests.exit_status(suites) == 125
+    assert verdict(read(MODULE + RUNNER), suites).state is State.UNDECIDED
+
+
 def test_a_crash_is_placed():
     panic = read(MODULE + RUNNER[: RUNNER.index("test_two")], Crash("Kernel panic", COMMAND))
     assert [suite.crash for suite in panic] == [None, Crash("Kernel panic", "tailcalls, after one")]

@@ -90,6 +90,8 @@ def read_suites(names: Sequence[str], result: Boot) -> list[Suite]:
         suite = READERS[name](text)
         if crash and (name == started[-1] or faults.find(text).fatal):
             suite, crash = _crashed(suite, crash), None
+        elif result.problem and not result.crash and name == started[-1]:  # QEMU itself failed
+            suite = replace(suite, crash=None, obstacle=result.problem.partition("\n")[0])
         suites.append(suite)
     return suites
 
