@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from studies import causes, page
@@ -19,10 +20,11 @@ from tailcost.results.subject import Subject
 from vmtest.errors import VmtestError
 
 DEBIAN = ("v5.10", "v6.1", "v6.12", "v7.2", "v7.3")
-ON_THE_HOST = "tailcall_cost_merged,tailcall_dispatch,tailcall_traffic/*/throughput"
+ON_THE_HOST = ("tailcall_cost_merged", "tailcall_dispatch")
+THROUGHPUT = "tailcall_traffic/*/throughput"
 FAST_COUNTER = "examples/fast-counter-6.12.patch"
 REPLAY_BUDGET = 40  # seconds
-ATTEMPTS = 3
+ATTEMPTS = 5
 TEST_PROGS = Path(os.environ.get("TAILCOST_OUTPUT") or ROOT) / "test_progs"
 
 
@@ -60,8 +62,8 @@ def _replayed(folder: Path) -> list[Subject]:
     return subjects
 
 
-def _on_the_host(path: Path) -> list[Subject]:
-    subprocess.run([TEST_PROGS, "-a", ON_THE_HOST, "--budget=20", "--results", path], check=True)
+def _natively(test: str, path: Path) -> list[Subject]:
+    subprocess.run([TEST_PROGS, "-a", test, "--budget=20", "--results", path], check=True)
     return subject.group(results.read([path]))
 
 
@@ -74,9 +76,17 @@ def _unmarked(measure: Callable[[], list[Subject]]) -> list[Subject]:
     raise TailcostError(f"{doubts[0]} Nothing was written.")
 
 
+def _on_the_host(scratch: Path) -> Subject:
+    """Leave out a marked throughput: a sample takes seconds, and cannot wait for its own core."""
+    runs = [_unmarked(partial(_natively, test, scratch / test))[0].runs[0] for test in ON_THE_HOST]
+    throughput = _natively(THROUGHPUT, scratch / "throughput")[0].runs[0]
+    return Subject("host", runs if steadiness.within(throughput) else [*runs, throughput])
+
+
 def main(mark: str, *old_kernels: str) -> None:
     with tempfile.TemporaryDirectory(prefix="studies-") as name:
         scratch = Path(name)
+        host = _on_the_host(scratch)  # first, since a busy machine fails here
         kernels = [word for spec in (*old_kernels, *DEBIAN) for word in ("-k", spec)]
         _vmtest(*kernels, "--retpoline=on,off", "--no-replay", "-o", scratch / "guests")
         debians = [word for spec in DEBIAN for word in ("-k", spec)]
@@ -91,7 +101,7 @@ def main(mark: str, *old_kernels: str) -> None:
         measured = page.Measured(
             guests=_unmarked(lambda: _replayed(scratch / "guests")),
             arm64=subject.group(results.read([scratch / "arm64"])),
-            host=_unmarked(lambda: _on_the_host(scratch / "host"))[0],
+            host=host,
             patches=patches,
             causes=causes.measure(scratch),
             gains=_fast_counter(scratch / "fast-counter"),
