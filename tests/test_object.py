@@ -229,3 +229,9 @@ def test_counts_in_a_guest_are_exact(tmp_path):
     added = [new - old for old, new in zip(before, after, strict=True)]
     assert added == [0, 0, added[2], 0]
     assert 200 < added[2] < 210
+
+
+def test_the_listing_names_the_prog_array_and_not_an_earlier_map():
+    """The first program reads a global variable before it makes its call."""
+    listed = tailcost("jit", measure(file=example("chain"))).stdout
+    assert re.findall(r"movabs (\w+), <map>", listed) == ["rsi"]

@@ -60,7 +60,10 @@ class _Labels:
             for program in (each for each in graph.programs if each.functions[0].addr):
                 self.names[program.functions[0].start + tail_entry] = f"next.{TAIL_ENTRY}"
             self.names[functions[0].start + tail_entry] = TAIL_ENTRY
-        references = (reference for each in functions for reference in each.references)
+        # <map> is the first prog array, or in a program without one the first map.
+        arrays = {array.id for array in graph.arrays}
+        references = [reference for each in functions for reference in each.references]
+        references.sort(key=lambda each: each.map not in arrays)
         maps = (each.address for each in references if each.kind in {"map", "value"})
         self.others = dict.fromkeys(itertools.islice(maps, 1), "<map>")
 
