@@ -40,6 +40,11 @@ def test_the_tests_and_generated_graphs_pass(guest):
     assert {r["source"] for r in records(guest.results, "samples")} == {"insns"}
 
 
+def test_a_hop_leaves_the_return_address_as_it_was_signed(guest):
+    (found,) = records(guest.results, "behaviour", name="in a hop, the return address")
+    assert found["value"] == "is signed as often as it is authenticated"
+
+
 @pytest.mark.parametrize("key", ["static", "dynamic"])
 def test_a_count_is_the_number_of_instructions_in_the_listing(guest, key):
     graph = next(g for g in results.read_file(guest.results)[0].graphs if g.title == key)

@@ -47,8 +47,10 @@ enum {
 #define IS_CMP_64(insn) (((insn)&0xff20001f) == 0xeb00001f || ((insn)&0xff80001f) == 0xf100001f)
 #define IS_LDR_32(insn) (((insn)&0xfec00000) == 0xb8400000)
 #define IS_LDR_LITERAL(insn) (((insn)&0xff000000) == 0x58000000)
-#define IS_PUSH(insn) (((insn)&0xffc003e0) == 0xa98003e0) /* stp a, b, [sp, #n]! */
-#define SHIFT_BLINDED_HALF 0xd3607d29			  /* lsl x9, x9, #32 */
+#define IS_PUSH(insn) (((insn)&0xffc003e0) == 0xa98003e0)   /* stp a, b, [sp, #n]! */
+#define IS_PAC_LR(insn) (((insn)&0xffffff9f) == 0xd503231f) /* paciasp and its three kin */
+#define IS_AUT_LR(insn) (((insn)&0xffffff9f) == 0xd503239f)
+#define SHIFT_BLINDED_HALF 0xd3607d29 /* lsl x9, x9, #32 */
 #define BTI_J 0xd503249f
 
 /* 0, which is no instruction, outside the image. */
@@ -167,6 +169,15 @@ static bool next_site(const struct jit_image *image, __u32 from, struct site *si
 	return true;
 }
 
+static int net_signings(const struct jit_image *image, __u32 from, __u32 to)
+{
+	int net = 0;
+
+	for (; from < to; from += INSN_SIZE)
+		net += IS_PAC_LR(insn_at(image, from)) - IS_AUT_LR(insn_at(image, from));
+	return net;
+}
+
 static const char *returns(const struct jit_image *image)
 {
 	return "plain";
@@ -282,6 +293,7 @@ const struct decoder arm64_decoder = {
 	.prologue_end = prologue_end,
 	.next_site = next_site,
 	.is_landing_pad = is_landing_pad,
+	.net_signings = net_signings,
 	.returns = returns,
 	.next_operand = next_operand,
 	.set_operand = set_operand,

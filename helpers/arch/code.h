@@ -71,6 +71,9 @@ struct decoder {
 	/* Whether the CPU lets an indirect jump land here, if the kernel has it check that. */
 	bool (*is_landing_pad)(const struct jit_image *image, __u32 at);
 
+	/* Optional. How often a stretch signs the return address, less how often it checks that. */
+	int (*net_signings)(const struct jit_image *image, __u32 from, __u32 to);
+
 	/* "plain", the name of a return thunk, "thunk" if that has none, or NULL. */
 	const char *(*returns)(const struct jit_image *image);
 

@@ -317,14 +317,31 @@ static void probe_private_stacks(struct prober *prober)
 	record_trait(prober->kernel, &probe);
 }
 
-/*
- * Under IBT an indirect jump must land on a special instruction. No emulated CPU insists
- * on that, so look at the code.
- */
-static void probe_landing_pad(struct prober *prober)
+/* Under IBT an indirect jump must land on a special instruction. */
+static void record_landing_pad(const struct decoder *decoder, const struct function *caller)
+{
+	const char *pad = "is a landing pad", *other = "is no landing pad";
+	bool is_pad = decoder->is_landing_pad(&caller->image, caller->sites[0].entry);
+
+	finding__behaviour(FUZZ_TEST, "the entry of an indirect tail call", is_pad ? pad : other,
+			   pad);
+}
+
+/* A CPU with FEAT_FPAC traps if it is to authenticate a return address that is not signed. */
+static void record_signings(const struct decoder *decoder, const struct function *caller)
+{
+	const char *even = "is signed as often as it is authenticated";
+	const struct site *site = &caller->sites[0];
+	int net = decoder->net_signings(&caller->image, site->entry, site->end);
+
+	finding__behaviour(FUZZ_TEST, "in a hop, the return address",
+			   net ? "is signed or authenticated once too often" : even, even);
+}
+
+/* Look at a hop's code for what real CPUs insist on, and emulated ones may not. */
+static void probe_code(struct prober *prober)
 {
 	struct fuzz_loaded loaded = { prober->kernel, &prober->graph, &prober->result };
-	const char *pad = "is a landing pad", *other = "is no landing pad";
 	const struct decoder *decoder = arch__decoder();
 	const struct function *caller;
 	struct program program;
@@ -334,13 +351,11 @@ static void probe_landing_pad(struct prober *prober)
 	if (!fuzz_loaded__open(&loaded) && decoder &&
 	    !program__read(&program, loaded.prog_fds[0])) {
 		caller = &program.functions[0];
-		if (caller->image.code && caller->nr_sites && caller->sites[0].entry >= 0)
-			finding__behaviour(FUZZ_TEST, "the entry of an indirect tail call",
-					   decoder->is_landing_pad(&caller->image,
-								   caller->sites[0].entry) ?
-						   pad :
-						   other,
-					   pad);
+		if (caller->image.code && caller->nr_sites && caller->sites[0].entry >= 0) {
+			record_landing_pad(decoder, caller);
+			if (decoder->net_signings)
+				record_signings(decoder, caller);
+		}
 		program__free(&program);
 	}
 	fuzz_loaded__close(&loaded);
@@ -384,7 +399,7 @@ bool fuzz__probe(struct fuzz_kernel *kernel)
 		if (!probe_feature(&prober, &features[i]))
 			return false;
 	probe_private_stacks(&prober);
-	probe_landing_pad(&prober);
+	probe_code(&prober);
 	if (!kernel->interprets)
 		note_absent_features(kernel);
 	return probe_counting(&prober);
