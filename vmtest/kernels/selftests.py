@@ -29,6 +29,7 @@ GENERATED = ("*.skel.h", "*.d", f"/{SELFTESTS}/tools", f"/{SELFTESTS}/test_progs
 PROGRAM = re.compile(r'"(\w+)\.(?:skel\.h|bpf\.o|o)"')
 RUNNERS_PROGRAM = "btf_data"  # the runner takes its own BTF from this one
 
+SHARED_LIBRARIES = ("libc6", "libelf1", "zlib1g")  # the Makefile links a libbpf.so in any case
 NO_DISASSEMBLER = ("feature-llvm=0", "SKIP_LLVM=1")
 MAKE_VARIABLES = (
     # Leave out other tests' skeletons, modules and helper programs. Some need a newer clang.
@@ -67,7 +68,7 @@ def _make_variables(arch: Arch) -> tuple[str, ...]:
     """For another architecture the runner is static, since its guest has no libraries."""
     if not arch.toolchain:
         return *MAKE_VARIABLES, *_disassembler()
-    root = userland.sysroot(arch)
+    root = userland.sysroot(arch, (*userland.PACKAGES, *SHARED_LIBRARIES))
     flags = " ".join(userland.compiler_flags(arch, root))
     return (
         *MAKE_VARIABLES,
