@@ -14,7 +14,8 @@ TEST = "snapshot"  # what its records have in place of a test's name
 def take(selectors: Sequence[str], options: Sequence[str] = ()) -> results.Run:
     """The records come through a pipe, so that no file is left if we are killed."""
     binary = str(project.binary("test_progs-static"))
-    command = [binary, "--snapshot=/dev/stdout", *options, "--", *selectors]
+    # Not /dev/stdout, which a system without udev may lack.
+    command = [binary, "--snapshot=/proc/self/fd/1", *options, "--", *selectors]
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
         message = done.stderr.decode(errors="replace").partition(": ")[2].strip()

@@ -78,7 +78,8 @@ def print_hop(subject: Subject, keys: Sequence[str] = KEYS, part: str = "") -> b
     for graph in graphs:
         output.line()
         if lines := listing(graph):
-            output.line(f"{heading(graph)}, {_jumps(graph)} ({graph.prog_type})")
+            kind = f" ({graph.prog_type})" if graph.prog_type else ""  # a snapshot has several
+            output.line(f"{heading(graph)}, {_jumps(graph)}{kind}")
             output.table(("", ""), [(line.text, line.job) for line in lines])
         else:
             output.line(f"{heading(graph)}: no code: {why_missing(graph)}.")
