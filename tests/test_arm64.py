@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bench.arm64_mutations import MUTANTS
-from support import SAMPLE, records, rows, run, tailcost, vmtest
+from support import SAMPLE, example, records, rows, run, tailcost, vmtest
 from tailcost import results
 from tailcost.jit import arm64_listing
 from tailcost.jit.listing import listing
@@ -99,6 +99,14 @@ def test_a_baseline_is_judged_by_behaviour(guest, tmp_path):
     assert re.search(r"Not checked: +speed, which was not timed", said)
     said = vmtest("-k", "v6.12", "--baseline", guest.results, status=125).stderr
     assert "holds results for arm64. Add --arch arm64." in said
+
+
+@pytest.mark.slow
+def test_an_object_is_counted_and_is_promised_no_direct_jumps(tmp_path):
+    said = vmtest(*ARCH, "-k", "v6.12", "--object", example("chain"), "-o", tmp_path).stdout
+    assert re.search(r"chain/stage04/rewrite +plain +\d+", said)
+    assert "tail calls: 4" in said
+    assert "direct" not in said
 
 
 def test_an_emulator_that_does_not_count_gives_no_time(tmp_path):

@@ -30,7 +30,7 @@ static void estimate_calls(const struct path *path, struct figure figure,
 	for (i = 0; i < calls; i++) {
 		if (path->stages[i].jump == JUMP_MIXED || path->stages[i].jump == JUMP_UNKNOWN)
 			unsure++;
-		else
+		else if (times->static_jump == JUMP_DIRECT)
 			indirect += path->stages[i].jump != JUMP_DIRECT;
 	}
 	share = (double)indirect / calls;

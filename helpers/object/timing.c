@@ -30,6 +30,7 @@ struct timing {
 	enum run_mode mode;
 	struct timed_case cases[MAX_CASES];
 	struct cost_chain bare[2]; /* with an indirect jump, and with a direct one */
+	enum jump static_jump;
 	bool wanted[2 * MAX_STAGES];
 };
 
@@ -216,6 +217,18 @@ static void unload_bare(void *ctx)
 	cost_chain__unload(&t->bare[1]);
 }
 
+static enum jump jump_of_chain(const struct cost_chain *chain)
+{
+	struct program program;
+	enum jump jump;
+
+	if (program__read(&program, cost_chain__entry(chain, 1)))
+		return JUMP_UNKNOWN;
+	jump = jump__of_program(&program).jump;
+	program__free(&program);
+	return jump;
+}
+
 static int load_bare(void *ctx)
 {
 	struct timing *t = ctx;
@@ -225,6 +238,8 @@ static int load_bare(void *ctx)
 		err = cost_chain__load(&t->bare[true], "tc", "static");
 	if (err)
 		unload_bare(t);
+	else if (t->static_jump == JUMP_NONE)
+		t->static_jump = jump_of_chain(&t->bare[true]);
 	return err;
 }
 
@@ -299,6 +314,7 @@ int objects__time(struct object *objects, size_t n, double budget, struct object
 		return err;
 	steadiness__check(&times->runs);
 
+	t.static_jump = JUMP_NONE;
 	sampler = (struct sampler){
 		.plan = prog_run__plan_batches(budget * BARE_HOPS_SHARE, false),
 		.nr_cases = ARRAY_SIZE(t.wanted),
@@ -307,5 +323,7 @@ int objects__time(struct object *objects, size_t n, double budget, struct object
 		.batch = time_bare,
 		.unload = unload_bare,
 	};
-	return sampler__run(&sampler, &times->bare_hops);
+	err = sampler__run(&sampler, &times->bare_hops);
+	times->static_jump = t.static_jump;
+	return err;
 }
