@@ -150,7 +150,7 @@ def _conclude(replay: Replay, disturbances: Sequence[str]) -> None:
     cpu = replay.facts.processor
     fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
     replay.samples = [
-        structs.replace(each, caveat=each.caveat or caveats.on_figure(each, replay.subject, cpu))
+        structs.replace(each, caveat=caveats.weightiest(each, replay.subject, cpu))
         for timed in replay.graphs.values()
         for each in timed.samples(replay.least, fit)
     ]

@@ -36,7 +36,7 @@ def on_code(graph: Graph, fit: Fit, *, makes_calls: bool, is_whole_run: bool) ->
     return OTHER_RETURN if (is_whole_run or has_functions) and not fit.has_return(graph) else ""
 
 
-def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
+def _on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
     """Return a caveat if the kernel's own time on this CPU is far from the replayed one."""
     # A whole run includes the loop around it, which is not the same in both.
     if not (samples.metric or samples.stage) or not cpu.may_be(subject.facts.processor):
@@ -52,6 +52,13 @@ def on_figure(samples: Samples, subject: Subject, cpu: Cpu) -> str:
     native = statistics.fmean(own)
     less, more = sorted((native, statistics.median(samples.values)))
     return f"{NATIVE}{native:.2f}" if more > max(less * FAR_OFF, less + LEAST_GAP) else ""
+
+
+def weightiest(samples: Samples, subject: Subject, cpu: Cpu) -> str:
+    """A row has one caveat. The kernel's own time tells more than that the machine was slow."""
+    if forbids_verdict(samples.caveat):
+        return samples.caveat
+    return _on_figure(samples, subject, cpu) or samples.caveat
 
 
 def explain(figures: Sequence[Samples], fit: Fit) -> list[str]:
