@@ -43,6 +43,7 @@ def test_the_newest_kernel_does_what_the_tests_say_of_it(title):
     assert not unlike_the_latest(checked("v7.3", title))
 
 
+@pytest.mark.slow
 def test_older_kernels_have_other_rules():
     assert len(suite_of(checked("v7.3", "refusals")).behaviours) > 200
     old, newer = (unlike_the_latest(checked(version, "refusals")) for version in ("v5.10", "v6.12"))

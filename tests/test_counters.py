@@ -47,6 +47,7 @@ def test_each_hardware_event_is_counted_if_the_kernel_lists_it(tmp_path):
             assert (status, counted) == ("OK", True)
 
 
+@pytest.mark.slow
 def test_an_error_of_the_suites_own_is_no_skip(tmp_path):
     """In a guest, which is sure to have freplace and probes."""
     subtests = {TEST: "task-clock", "tailcall_dispatch": "freplace"}

@@ -117,7 +117,7 @@ def overwrite(graph, code):
         (lambda g: g["arrays"].clear(), "no array"),
         (lambda g: overwrite(g, "e90000004090909090"), "jumps outside"),
         (lambda g: overwrite(g, "ebfe9090"), "does not end"),
-        (lambda g: overwrite(g, "90" * (1 << 20)), "1 MiB"),
+        pytest.param(lambda g: overwrite(g, "90" * (1 << 20)), "1 MiB", marks=pytest.mark.slow),
     ],
 )
 def test_a_damaged_graph_is_refused(tmp_path, change, words):

@@ -92,6 +92,7 @@ def test_a_patch_that_panics_has_regressed(patched, tmp_path):
     assert records(tmp_path, "samples", case="static/per_call")
 
 
+@pytest.mark.slow
 def test_a_command_decides_under_a_patch(tree, tmp_path):
     options = ["-k", tree.path, "--patch", WIDE_COUNTER, "--accel=tcg", "-o", tmp_path, "--"]
     limit = vmtest(*options, "./test_progs", "-a", "tailcall_limit").stdout

@@ -93,7 +93,9 @@ def test_a_chain_without_work_is_mostly_tail_calls(key, recording):
     def part(profile):
         return profile["chains"][0]["tail_call_seconds"] / profile["chains"][0]["cpu_seconds"]
 
-    assert part(live("loop", built("chains", "WORK=0", key), "--seconds=1", "@")) > 0.35
+    # A repeated run of an XDP program would spend the second waiting for RCU.
+    file = built("chains", 'SECTION="tc"', "WORK=0", key)
+    assert part(live("loop", file, "--seconds=1", "@")) > 0.35
     assert part(read(recording)) < 0.1
 
 

@@ -206,6 +206,7 @@ def test_no_qemu_is_left(image, tmp_path, number):
     assert process.returncode
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_cold_cache_that_can_be_pruned(tmp_path):
     env = {"TAILCOST_CACHE": tmp_path / "my cache"}
     with ThreadPoolExecutor() as pool:

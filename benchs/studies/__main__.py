@@ -47,8 +47,8 @@ def _fast_counter(folder: Path) -> page.Rows:
     """Build 6.12 with and without the patch, and return the replayed rows of their comparison."""
     _vmtest("-k", "v6.12", "--patch", FAST_COUNTER, "-o", folder, check=False)
     sides = [path for side in ("base", "patched") for path in folder.glob(f"*-{side}.jsonl")]
-    command = [ROOT / "tailcost", "compare", "--csv", f"--budget={REPLAY_BUDGET / 2}", *sides]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False)
+    command = [str(ROOT / "tailcost"), "compare", "--csv", f"--budget={REPLAY_BUDGET / 2}"]
+    done = subprocess.run([*command, *sides], stdout=subprocess.PIPE, text=True, check=False)
     if done.returncode not in {0, 1}:
         raise TailcostError(f"the kernels with and without {FAST_COUNTER} could not be compared.")
     rows = csv.DictReader(done.stdout.splitlines())
