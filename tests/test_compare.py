@@ -94,12 +94,17 @@ def test_sources_are_never_mixed(tmp_path):
     assert "no figure of one source in common" in done.stderr
 
 
+def width(output):
+    """A table's row is never wrapped, so the mark of a busy machine may stick out."""
+    return max(len(line.removesuffix("slow machine").rstrip()) for line in output.splitlines())
+
+
 def test_slow_code_is_found_by_replay(tmp_path):
     slow = with_code(tmp_path / "slow", "f390" * 7)
     output = tailcost("compare", "--budget=0.5", "-v", NEW, slow, status=1).stdout
     assert re.search(r"static/per_call +17 +17 +~ +same", output)
     assert re.search(r"static/per_call .*\] +slower", output)
-    assert max(len(line) for line in output.splitlines()) <= 75
+    assert width(output) <= 75
 
 
 @pytest.mark.parametrize(
@@ -150,7 +155,7 @@ def test_a_long_cpu_name_is_wrapped(tmp_path):
     b = native_runs(tmp_path / "b", [10, 10.1, 9.9], IN_TURN, **cpu | {"cpu_family": "15"})
     output = tailcost("compare", a, b).stdout
     assert cpu["cpu"] in " ".join(output.split())
-    assert max(len(line) for line in output.splitlines()) <= 75
+    assert width(output) <= 75
 
 
 def test_counts_that_the_stored_times_contradict():
