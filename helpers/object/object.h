@@ -256,8 +256,8 @@ int object__try_runs(struct object *o, enum run_mode *mode);
 struct object_times {
 	enum run_mode mode;
 	struct samples runs, bare_hops;
-	enum jump
-		static_jump; /* what a constant key gets: no direct jump on arm64, or before 5.5 */
+	/* What a constant key gets. That is no direct jump on arm64, or before 5.5. */
+	enum jump static_jump;
 	size_t first_case[MAX_OBJECTS][MAX_TIMED_PATHS];
 	size_t mean_case[MAX_OBJECTS];
 };
