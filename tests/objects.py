@@ -5,7 +5,7 @@ import re
 from functools import cache
 
 from experiments import figures, new_folder
-from support import DATA, run, test_progs
+from support import DATA, ROOT, run, test_progs
 
 TEST = "tailcall_object"
 
@@ -15,7 +15,8 @@ def built(name, *defines):
     path = new_folder() / f"{name}.bpf.o"
     multiarch = run("cc", "-print-multiarch").stdout.strip()
     options = ["-g", "-O2", "--target=bpf", "-idirafter", f"/usr/include/{multiarch}"]
-    options += [f"-D{define}" for define in defines]
+    # Without the checkout's path in it, an object is the same bytes on every machine.
+    options += [f"-ffile-prefix-map={ROOT}=.", *(f"-D{define}" for define in defines)]
     run("clang", *options, "-c", DATA / f"objects/{name}.c", "-o", path)
     return path
 
@@ -30,7 +31,7 @@ def measure(*options, file=None, status=0, budget=0.01):
         status=status,
     )
     assert not status or not figures(results, TEST)
-    return done.stdout + done.stderr + results.read_text() if status else results
+    return done.stdout + done.stderr + results.read_text(errors="replace") if status else results
 
 
 def stages(results, variant="stages"):

@@ -1,14 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """tailcall_object takes objects as they ship, for loaders other than libbpf."""
 
+import io
 import random
 import re
+import struct
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from experiments import notes
 from objects import TEST, built, measure
 from support import test_progs, vmtest
+
+BTF_PTR, BTF_TYPEDEF = 2, 8
 
 
 def path_of(define, *options):
@@ -78,6 +83,21 @@ def test_a_damaged_file_never_crashes_the_reader(tmp_path):
         (tmp_path / "o").write_bytes(damaged)
         said = measure("--entry=nothing", file=tmp_path / "o", status=1)
         assert "no program 'nothing'" in said or "libbpf cannot open it" in said
+
+
+@pytest.mark.parametrize(
+    ("kind", "target"), [(BTF_PTR, 0xFFFFFF), pytest.param(BTF_TYPEDEF, 1, marks=pytest.mark.slow)]
+)
+def test_a_type_that_leads_nowhere_or_to_itself_is_refused(kind, target, tmp_path):
+    """The first type is that of a map's first field, which libbpf follows as it opens the file."""
+    data = bytearray(built("shipped", "TAGS").read_bytes())
+    btf = ELFFile(io.BytesIO(data)).get_section_by_name(".BTF")["sh_offset"]
+    header_size, types_at = struct.unpack_from("<4xII", data, btf)
+    struct.pack_into("<4xII", data, btf + header_size + types_at, kind << 24, target)
+    (tmp_path / "o").write_bytes(data)
+    said = measure(file=tmp_path / "o", status=1)
+    assert "libbpf cannot open it" in said
+    assert "crashed" not in said
 
 
 def test_a_guest_loads_programs_of_any_type_and_explains_a_bare_einval(tmp_path):

@@ -2,6 +2,9 @@
 /* Opens and loads one file with libbpf, and says why if libbpf or the kernel refuses it. */
 #include <ctype.h>
 #include <regex.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <test_progs.h>
 
 #include "../machine.h"
@@ -10,6 +13,7 @@
 #define LOG_SIZE (16 << 20)
 #define LOG_LINES 12
 #define LOG_TAIL 3000
+#define OPEN_SECONDS 10 /* of CPU time. An object of 1 MB takes libbpf under 0.1. */
 
 /* Untouched unless a program is refused, so it takes no memory. */
 static char verifier_log[LOG_SIZE];
@@ -49,16 +53,51 @@ static void name_part(struct part *part, const char *path)
 			*c = '_';
 }
 
-int part__open(struct part *part, struct bpf_object **obj)
+static struct bpf_object *open_image(const struct part *part)
 {
 	/* libbpf names the maps of global data after the object, in letters that the kernel takes. */
 	LIBBPF_OPTS(bpf_object_open_opts, opts, .object_name = part->name, .relaxed_maps = true,
 		    .kernel_log_buf = verifier_log, .kernel_log_size = sizeof(verifier_log));
 	libbpf_print_fn_t print = listen_to_libbpf();
+	struct bpf_object *obj = bpf_object__open_mem(part->file.image, part->file.size, &opts);
+
+	libbpf_set_print(print);
+	return obj;
+}
+
+/*
+ * Let a child open the file first, because libbpf trusts it. A type id that does not exist
+ * crashes libbpf 1.1, and a typedef that names itself makes it loop for ever.
+ */
+static int check_libbpf_survives(const struct part *part)
+{
+	const struct rlimit seconds = { OPEN_SECONDS, OPEN_SECONDS };
+	pid_t child = fork();
+	int status, number;
+
+	if (!child) {
+		/* The runner's handlers would report the crash as the test's own. */
+		for (number = 1; number < NSIG; number++)
+			signal(number, SIG_DFL);
+		prctl(PR_SET_DUMPABLE, 0);
+		setrlimit(RLIMIT_CPU, &seconds);
+		open_image(part);
+		_exit(0);
+	}
+	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+		return part__fail(part, "cannot start a process to open it: %s.", strerror(errno));
+	if (status)
+		return part__fail(part,
+				  "libbpf cannot open it: it crashes or hangs on this file, "
+				  "which is most likely damaged. Build it again.");
+	return 0;
+}
+
+int part__open(struct part *part, struct bpf_object **obj)
+{
 	struct bpf_map *map;
 
-	*obj = bpf_object__open_mem(part->file.image, part->file.size, &opts);
-	libbpf_set_print(print);
+	*obj = open_image(part);
 	if (!*obj)
 		return part__fail(part,
 				  "libbpf cannot open it.%s\n"
@@ -82,7 +121,7 @@ int part__read(struct part *part, const char *path)
 	/* Millions of timed runs would wipe out whatever else the machine's trace buffer holds. */
 	file__read_code(&part->file, !machine__is_disposable());
 	file__adapt(&part->file);
-	return part__open(part, &part->outline);
+	return check_libbpf_survives(part) ?: part__open(part, &part->outline);
 }
 
 /*
