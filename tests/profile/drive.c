@@ -78,6 +78,18 @@ static void wait_for_breakpoints(void)
 	usleep(200000);
 }
 
+/*
+ * No breakpoint is set between the end of one watch and the start of the next. On a guest's one
+ * CPU, this keeps us from running then, so that the profiler sees every run.
+ */
+static void yield_to_command(void)
+{
+	const struct sched_param first = { .sched_priority = 1 };
+
+	if (sched_setscheduler(command, SCHED_FIFO, &first))
+		err(FAILED, "cannot raise the command's priority");
+}
+
 static void swap(const char *file, const struct bpf_object *old)
 {
 	int slots = bpf_object__find_map_fd_by_name(old, "stages"), key = 3, fd;
@@ -192,8 +204,10 @@ int main(int argc, char **argv)
 				(void)!write(sender, frame, sizeof(frame));
 	} else {
 		while (--argc)
-			if (!strcmp(argv[argc], "--misses") && strcmp(how, "idle") != 0)
+			if (!strcmp(argv[argc], "--misses") && strcmp(how, "idle") != 0) {
 				wait_for_breakpoints();
+				yield_to_command();
+			}
 		run_singly(fd, strtol(how, NULL, 10));
 		waitpid(command, &status, 0);
 	}
