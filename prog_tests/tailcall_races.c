@@ -16,6 +16,7 @@
 #define TEST "tailcall_races"
 #define RUNNERS_CPU 1	    /* slots are changed on CPU 0 */
 #define LEAST_NS 1000000000 /* real CPUs get through many more graphs than emulated ones */
+#define MAX_TRIES 10
 
 struct race {
 	const char *name, *meanwhile;
@@ -83,8 +84,35 @@ static void empty_slot_during_run(struct tailcall_races *skel)
 
 	while (!skel->bss->running)
 		usleep(100);
+	skel->bss->emptying = 1;
 	bpf_map_delete_elem(bpf_map__fd(skel->maps.slots), &key);
 	skel->bss->emptied = 1;
+}
+
+/* Make one long run on this CPU, and have a child empty its slot from the other. */
+static bool linger(struct tailcall_races *skel)
+{
+	struct packet packet = packet__build(ordinary_flow);
+	pid_t changer;
+	long result;
+
+	memset(skel->bss, 0, sizeof(*skel->bss));
+	if (!ASSERT_OK(chain__set_slot(skel->maps.slots, 0, skel->progs.target), "fill"))
+		return false;
+	/* The child must start on its own CPU, since the run does not give up the other. */
+	fuzz__move_to_cpu(0);
+	changer = fork();
+	if (!changer) {
+		empty_slot_during_run(skel);
+		_exit(0);
+	}
+	fuzz__move_to_cpu(RUNNERS_CPU);
+	if (!ASSERT_GT(changer, 0, "fork"))
+		return false;
+	result = prog_run__once(bpf_program__fd(skel->progs.linger), &packet);
+	skel->bss->running = 1;
+	waitpid(changer, NULL, 0);
+	return ASSERT_GE(result, 0, "run");
 }
 
 /*
@@ -97,8 +125,7 @@ static void check_grace_period(void)
 	const char *waits = "waits for the runs in progress", *hurries = "returns at once";
 	libbpf_print_fn_t print = libbpf_set_print(NULL);
 	struct tailcall_races *skel = tailcall_races__open_and_load();
-	struct packet packet = packet__build(ordinary_flow);
-	pid_t changer;
+	int tries = 0;
 
 	libbpf_set_print(print);
 	if (!skel) {
@@ -106,21 +133,10 @@ static void check_grace_period(void)
 			      "it needs bpf_loop(), which came in Linux 5.17");
 		return;
 	}
-	if (!ASSERT_OK(chain__set_slot(skel->maps.slots, 0, skel->progs.target), "fill"))
-		goto out;
-	/* The child must start on its own CPU, since the run does not give up the other. */
-	fuzz__move_to_cpu(0);
-	changer = fork();
-	if (!changer) {
-		empty_slot_during_run(skel);
-		_exit(0);
-	}
-	fuzz__move_to_cpu(RUNNERS_CPU);
-	if (!ASSERT_GT(changer, 0, "fork"))
-		goto out;
-	ASSERT_GE(prog_run__once(bpf_program__fd(skel->progs.linger), &packet), 0, "run");
-	skel->bss->running = 1;
-	waitpid(changer, NULL, 0);
+	/* A child that was held up until the run had ended shows nothing either way. */
+	while (!skel->bss->overlapped)
+		if (!ASSERT_LT(tries++, MAX_TRIES, "tries") || !linger(skel))
+			goto out;
 	finding__behaviour(TEST, "emptying a slot with a direct site",
 			   skel->bss->outlasted ? hurries : waits, waits);
 out:

@@ -6,11 +6,17 @@
 
 PROG_ARRAY(slots, 1);
 
-volatile int running, emptied, outlasted;
+volatile int running, emptying, emptied, overlapped, outlasted;
 
-static long wait_for_emptying(__u32 turn, void *unused)
+static long wait_for_start(__u32 turn, void *unused)
 {
 	bpf_ktime_get_ns(); /* only to take time */
+	return !!emptying;
+}
+
+static long wait_for_end(__u32 turn, void *unused)
+{
+	bpf_ktime_get_ns();
 	return !!emptied;
 }
 
@@ -19,7 +25,9 @@ SEC("tc")
 int linger(struct __sk_buff *skb)
 {
 	running = 1;
-	bpf_loop(TURNS, wait_for_emptying, (void *)0, 0);
+	bpf_loop(TURNS, wait_for_start, (void *)0, 0);
+	overlapped = emptying;
+	bpf_loop(TURNS, wait_for_end, (void *)0, 0);
 	outlasted = emptied;
 	bpf_tail_call_static(skb, &slots, 0);
 	return 0;
