@@ -148,7 +148,7 @@ NO_WAY = check(crash=Crash("WARNING: at boot"), way="lfence")
 CHECKS = {
     "a way passes": (WAY, WAY, OK, ""),
     "a way fails": (WAY, check("limit=FAIL", way="lfence"), REGRESSED, "failed (with lfence)"),
-    "a way no longer boots": (WAY, NO_WAY, REGRESSED, "the boot failed: WARNING"),
+    "a way no longer boots": (WAY, NO_WAY, REGRESSED, "the kernel did not boot: WARNING"),
     "a way boots on neither": (NO_WAY, NO_WAY, OK, ""),
     "a way boots at last": (NO_WAY, WAY, OK, "a crash in the boot (with lfence)"),
     "neither has what it needs": (check("races=SKIP"), check("races=SKIP"), OK, ""),

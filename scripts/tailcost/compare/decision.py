@@ -49,7 +49,7 @@ def some_of(names: Sequence[str], most: int = 3) -> str:
 def _crashed(crash: Crash) -> str:
     if crash.at_work:
         return f"ran out of time while still busy in {crash.during or 'its boot'}: raise --timeout"
-    return f"crashed in {crash.during}: {crash.what}" if crash.during else crash.what
+    return f"{f'crashed in {crash.during}' if crash.during else 'did not boot'}: {crash.what}"
 
 
 def _base_got_past(base: Suite, name: str) -> bool:
@@ -71,7 +71,7 @@ def _breaks(base: Suite, ours: Suite, *, same_tree: bool) -> Iterator[str]:
     # A kernel that does not boot at all cannot be judged. A check's has booted in another way.
     has_booted = crash and (crash.during or ours.is_check)
     if crash and has_booted and not crash.at_work and _base_got_past(base, crash.during):
-        yield f"the kernel {_crashed(crash)}" if crash.during else f"the boot failed: {crash.what}"
+        yield f"the kernel {_crashed(crash)}"
     if failed := [name for name in ours.having("FAIL") if _base_got_past(base, name)]:
         # In another project's suite any one of them may matter, so each is named.
         yield f"{some_of(failed, len(failed) if ours.foreign else 3)} failed"
