@@ -13,7 +13,7 @@ cd "$(dirname "$0")/.."
 
 suite='gcc libc6-dev make pkgconf clang bpftool libbpf-dev libelf-dev zlib1g-dev'
 guests='python3 python3-venv libseccomp-dev qemu-system-x86 busybox-static cpio util-linux
-        debian-archive-keyring ca-certificates xz-utils zstd'
+        debian-archive-keyring ca-certificates lz4 xz-utils zstd'
 experiments='libpcap-dev iperf3'
 report='graphviz'
 kernel_builds='bc bison flex libssl-dev git openssl pahole patch perl rsync'

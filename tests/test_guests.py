@@ -8,6 +8,7 @@ import pytest
 from support import records, rows, tailcost, vmtest
 from tailcost.jit import x86
 from tailcost.results.graph import Code
+from vmtest.kernels.resolve import resolve
 
 SERIES = ["5.10", "6.1", "6.12", "7.3"]
 COST = ["--", "./test_progs", "-a", "tailcall_cost"]
@@ -91,7 +92,9 @@ def test_counts_are_exact(matrix, series, insns):
 @pytest.mark.slow
 @pytest.mark.parametrize("series", ["5.10", "7.3"])
 def test_a_second_boot_gives_the_same_counts_and_code(matrix, tmp_path, series):
-    vmtest("-k", series, "--retpoline=on", "--accel=tcg", "--no-replay", "-o", tmp_path)
+    """This one starts from the packed image, and so has KASLR, unlike the first."""
+    image = resolve(series).image
+    vmtest("-k", image, "--retpoline=on", "--accel=tcg", "--no-replay", "-o", tmp_path)
     assert counts(tmp_path) == counts(matrix.file(series, "on"))
     assert tailcost("jit", matrix.file(series, "on"), tmp_path).stdout.count("no difference") == 2
     assert not records(tmp_path, "replay")

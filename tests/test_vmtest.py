@@ -16,6 +16,7 @@ from support import ROOT, run, vmtest, wait_for
 from vmtest.arch import X86_64
 from vmtest.guests import faults, qemu
 from vmtest.kernels import debian
+from vmtest.kernels.image import extract_vmlinux
 from vmtest.kernels.resolve import print_offers, resolve
 from vmtest.kernels.version import Version
 
@@ -186,6 +187,16 @@ def test_a_mode_that_did_not_take_effect(guest, tmp_path):
 )
 def test_what_is_no_kernel(kernel, words):
     assert words in vmtest("-k", kernel, status=125).stderr
+
+
+@pytest.mark.parametrize("series", ["v5.10", "v6.12"])  # packed with lz4, and with zstd
+def test_debians_kernels_are_unpacked_for_emulation(series, tmp_path):
+    whole = resolve(series).image
+    extract_vmlinux(whole, tmp_path / "vmlinux")
+    assert (tmp_path / "vmlinux").read_bytes().startswith(b"\x7fELF")
+    (tmp_path / "half").write_bytes(whole.read_bytes()[:5_000_000])
+    extract_vmlinux(tmp_path / "half", tmp_path / "none")
+    assert not (tmp_path / "none").exists()
 
 
 def test_an_image_that_was_cut_short(image, tmp_path):

@@ -128,15 +128,16 @@ def boot(
     with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, machine.imitation, scratch)
         arguments = guest.mode.arguments if guest.mode else ""
+        image = (not machine.kvm and guest.kernel.vmlinux) or guest.kernel.image
         ending = VmtestError("the guest stopped before its command had ended")
         repeatable = not stream and _is_repeatable(guest, job, machine)
-        name = repeatable and reuse.name_of(machine, guest.kernel.image, archive, arguments)
+        name = repeatable and reuse.name_of(machine, image, archive, arguments)
         try:
             if name and reuse.restore(name, scratch):
                 if machine.icount:
                     say(f"{guest.name}: nothing has changed, so its last boot is used again")
             else:
-                machine.run(guest.kernel.image, archive, arguments, stream=stream, stop=stop)
+                machine.run(image, archive, arguments, stream=stream, stop=stop)
         except VmtestError as error:
             ending = error
         sent = returned.read((scratch / "returned").read_bytes())

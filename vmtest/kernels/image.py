@@ -1,8 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Reads a kernel image's architecture and release, and unpacks one that QEMU cannot boot."""
+"""Reads a kernel image's architecture and release, and unpacks the kernel inside it."""
 
 import re
+import shutil
 import struct
+import subprocess
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +18,9 @@ UNPACKERS = {".xz": "xz", ".zst": "zstd", ".gz": "gzip"}
 # Documentation/arch/x86/boot.rst: setup_sects, syssize, the magic number and kernel_version.
 SETUP_HEADER = struct.Struct("<497xB2xI10x4s8xH")
 SECTOR = 512
+PAYLOAD_HEADER = struct.Struct("<497xB86xII")  # setup_sects, payload_offset and payload_length
+PAYLOAD_UNPACKERS = {b"\x02\x21\x4c\x18": "lz4", b"\x28\xb5\x2f\xfd": "zstd"}  # Debian's two
+PVH_NOTE = b"\x12\0\0\0Xen\0"  # the type and the owner of the ELF note XEN_ELFNOTE_PHYS32_ENTRY
 
 # Documentation/arch/arm64/booting.rst: the magic number, and the offset of the PE header.
 ARM64_HEADER = struct.Struct("<56x4sI")
@@ -119,3 +124,22 @@ def copy_unpacked(image: Path, target: Path, name: str) -> None:
         if not target.exists():
             raise VmtestError(f"{name} is a packed file that is damaged or was cut short.")
     read(target, name)
+
+
+def extract_vmlinux(image: Path, target: Path) -> None:
+    """Keep the kernel inside a bzImage, if QEMU can start it directly, through its PVH entry.
+
+    That only saves time, so nothing is kept if the unpacker is not installed.
+    """
+    data = image.read_bytes()
+    if not _bzimage(data):
+        return
+    setup_sectors, offset, size = PAYLOAD_HEADER.unpack_from(data)
+    # The last four bytes are the unpacked size.
+    payload = data[(setup_sectors + 1) * SECTOR + offset :][: size - 4]
+    unpacker = PAYLOAD_UNPACKERS.get(payload[:4])
+    if not unpacker or not shutil.which(unpacker):
+        return
+    vmlinux = subprocess.run([unpacker, "-dc"], input=payload, capture_output=True, check=False)
+    if not vmlinux.returncode and PVH_NOTE in vmlinux.stdout:
+        target.write_bytes(vmlinux.stdout)

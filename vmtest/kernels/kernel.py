@@ -15,6 +15,7 @@ from vmtest.errors import VmtestError
 from vmtest.kernels import changed_code, image, kconfig
 
 MODULES = ("veth",)
+VMLINUX = "vmlinux.pvh"  # in the cache entry of a kernel from Debian
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Kernel:
     modules: tuple[Path, ...] = ()
     remarks: tuple[str, ...] = ()  # what a reader of the verdict should know about the build
     selftests: Selftests | None = None
+    # The image's contents, for emulation, where unpacking them would be a third of the boot.
+    vmlinux: Path | None = None
 
     @classmethod
     def from_entry(cls, folder: Path, origin: str | None = None) -> Self:
@@ -43,7 +46,8 @@ class Kernel:
         modules = tuple(sorted(path for path in folder.glob("*.ko") if path.stem in MODULES))
         remarks = folder / "remarks"
         lines = remarks.read_text(errors="replace").splitlines() if remarks.exists() else []
-        return cls(folder / "vmlinuz", origin, modules, tuple(lines))
+        vmlinux = next(folder.glob(VMLINUX), None)
+        return cls(folder / "vmlinuz", origin, modules, tuple(lines), vmlinux=vmlinux)
 
     @cached_property
     def config(self) -> kconfig.Config:

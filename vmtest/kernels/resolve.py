@@ -10,7 +10,7 @@ from vmtest import tools
 from vmtest.arch import X86_64, Arch
 from vmtest.errors import NotOfferedError, VmtestError
 from vmtest.kernels import cache, debian, image, sites, source
-from vmtest.kernels.kernel import Kernel, check_entry, unpack_debs
+from vmtest.kernels.kernel import VMLINUX, Kernel, check_entry, unpack_debs
 from vmtest.kernels.source import OLDEST, Commit, Folder, Source
 from vmtest.kernels.version import Version
 
@@ -23,6 +23,7 @@ CHECKS = {"kernels": check_entry, "sources": source.check_entry}
 def _debian_kernel(arch: Arch, wanted: Version, entry: Path) -> None:
     offer = debian.find(wanted, debian.IMAGE, arch)
     unpack_debs(debian.download(offer, entry), entry, offer.origin)
+    image.extract_vmlinux(entry / "vmlinuz", entry / VMLINUX)
 
 
 def _mainline_kernel(arch: Arch, wanted: Version, entry: Path) -> None:
