@@ -16,6 +16,7 @@
 #define CHANGED_SLOTS 2
 #define MAX_CHANGES (3 * FUZZ_MAX_SLOTS)
 #define RUNS_PER_LOAD 24
+#define NO_PROG (-1)
 #define NS_TO_EMPTY 30000000000 /* a closed array takes milliseconds, but a guest may be starved */
 
 struct change {
@@ -26,6 +27,7 @@ struct change {
 struct progress {
 	_Atomic int begun, ended; /* changes */
 	_Atomic long runs;
+	_Atomic int to_load; /* a program that the changer asks the runner to load, or NO_PROG */
 	_Atomic bool closing, finished;
 	struct fuzz_result changer; /* what the kernel refused it */
 };
@@ -48,20 +50,21 @@ int fuzz__move_to_cpu(int cpu)
 	return sched_setaffinity(0, sizeof(set), &set) ? -errno : 0;
 }
 
-/* How many sites reach a slot by a constant key, and so are patched when it changes. */
-static int count_direct_sites(const struct fuzz_graph *graph, const struct fuzz_target *slot)
+/* A program that reaches a slot by a constant key, and so is patched when it changes. */
+static int direct_caller(const struct fuzz_graph *graph, const struct fuzz_target *slot)
 {
 	const struct fuzz_step *step;
-	int prog, func, count = 0;
+	int prog, func;
 
 	for (prog = 0; prog < FUZZ_MAX_PROGS; prog++)
 		for (func = 0; func < FUZZ_MAX_FUNCS; func++)
 			for_each_step(step, &graph->progs[prog].funcs[func])
-				count += step->kind == STEP_TAIL_CALL &&
-					 step->key_kind == KEY_CONSTANT &&
-					 step->targets[0].array == slot->array &&
-					 step->targets[0].key == slot->key;
-	return count;
+				if (step->kind == STEP_TAIL_CALL &&
+				    step->key_kind == KEY_CONSTANT &&
+				    step->targets[0].array == slot->array &&
+				    step->targets[0].key == slot->key)
+					return prog;
+	return NO_PROG;
 }
 
 static void plan_change(struct racer *racer, int slot, int prog)
@@ -79,7 +82,7 @@ static void plan_changes(struct racer *racer)
 
 	for (direct = 1; direct >= 0; direct--) {
 		for (slot = 0; slot < graph->nr_slots && left; slot++) {
-			if (!!count_direct_sites(graph, &graph->slots[slot]) != direct)
+			if ((direct_caller(graph, &graph->slots[slot]) != NO_PROG) != direct)
 				continue;
 			if (racer->kind != RACE_CLOSE) {
 				plan_change(racer, slot, FUZZ_EMPTY);
@@ -89,6 +92,29 @@ static void plan_changes(struct racer *racer)
 			left--;
 		}
 	}
+}
+
+/*
+ * Swap a slot between two copies of its program for as long as the runner takes to load a caller.
+ * The JIT links a new program's sites within microseconds, which a single change would seldom hit.
+ * To the model, the slot holds the same program throughout.
+ */
+static int swap_during_load(struct racer *racer, const struct change *change)
+{
+	struct fuzz_loaded *loaded = &racer->loaded;
+	int *fd = &loaded->prog_fds[change->prog], other = dup(*fd), used;
+	int err = fuzz_loaded__reload(loaded, change->prog);
+
+	racer->progress->to_load = direct_caller(loaded->graph,
+						 &loaded->graph->slots[change->slot]);
+	while (!err && racer->progress->to_load != NO_PROG) {
+		err = fuzz_loaded__set_slot(loaded, change->slot, change->prog);
+		used = *fd;
+		*fd = other;
+		other = used;
+	}
+	close(other);
+	return err;
 }
 
 /* A fresh copy has its only reference in the slot, so the next change frees it. */
@@ -103,6 +129,8 @@ static int make_change(struct racer *racer, const struct change *change)
 	racer->progress->begun++;
 	err = fuzz_loaded__set_slot(loaded, change->slot, change->prog);
 	racer->progress->ended++;
+	if (!err && fresh && racer->kind == RACE_LOADS)
+		err = swap_during_load(racer, change);
 	if (fresh)
 		fuzz_loaded__close_prog(loaded, change->prog);
 	return err;
@@ -145,6 +173,21 @@ static void find_held(const struct racer *racer, int ended, struct fuzz_race *ra
 		race->held[i] |= FUZZ_HELD(FUZZ_EMPTY);
 }
 
+/* Load the program that the changer asks for, and now and then the entry too. */
+static int load_callers(struct racer *racer, int entry)
+{
+	struct progress *progress = racer->progress;
+
+	if (progress->to_load != NO_PROG) {
+		if (fuzz_loaded__reload(&racer->loaded, progress->to_load))
+			return -1;
+		progress->to_load = NO_PROG;
+	}
+	if (progress->runs % (RUNS_PER_LOAD + 1) != RUNS_PER_LOAD)
+		return 0;
+	return fuzz_loaded__reload(&racer->loaded, entry);
+}
+
 static int run_and_check(struct racer *racer)
 {
 	struct fuzz_loaded *loaded = &racer->loaded;
@@ -156,8 +199,7 @@ static int run_and_check(struct racer *racer)
 	struct fuzz_race race = { .log = state.log };
 	int ended;
 
-	if (racer->kind == RACE_LOADS && runs % (RUNS_PER_LOAD + 1) == RUNS_PER_LOAD &&
-	    fuzz_loaded__reload(loaded, round->entry))
+	if (racer->kind == RACE_LOADS && load_callers(racer, round->entry))
 		return -1;
 	ended = racer->progress->ended;
 	if (fuzz_loaded__run(loaded, round->entry, &state))
@@ -225,6 +267,7 @@ long fuzz__race(const struct fuzz_kernel *kernel, const struct fuzz_graph *graph
 			      MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	if (racer.progress == MAP_FAILED)
 		abort();
+	racer.progress->to_load = NO_PROG;
 	plan_changes(&racer);
 	if (!fuzz_loaded__open(&racer.loaded)) {
 		changer = fork();
