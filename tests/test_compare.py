@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 
 from captures import with_code, without_code
 from support import DATA, records, rows, sample, sample_figure, tailcost, write_records
-from tailcost import arguments
+from tailcost import arguments, results
+from tailcost.compare import changes
+from tailcost.results import subject
 
 OLD, NEW = DATA / "format-1/5.10.jsonl", DATA / "format-1/6.12.jsonl"
 IN_TURN, AFTERWARDS = range(1, 20, 2), range(30, 40)
@@ -87,6 +89,19 @@ def test_two_generations_under_one_name(tmp_path):
     b = native_runs(tmp_path / "b", [10], cpu_family="26", cpu_model="2")
     output = " ".join(tailcost("compare", a, b).stdout.split())
     assert re.search("Warning: .*family 25, model 17.*family 26, model 2", output)
+
+
+@pytest.mark.parametrize(("code", "verdict"), [("90", "same"), ("f390", "unsure")])
+def test_noisy_native_times_of_the_same_code_need_no_replay(tmp_path, code, verdict):
+    """As under KVM, for a patch that changes nothing but the JIT."""
+    sides = []
+    for name, own, minutes in (("a", "90", range(0, 20, 2)), ("b", code, IN_TURN)):
+        *found, end = records(native_runs(tmp_path / name, [8, 12, 16], minutes))
+        graphs = records(with_code(tmp_path / "code", own), "graph")
+        path = write_records(tmp_path / name, [*found, *graphs, end])
+        sides += subject.group(results.read([path]))
+    (change,) = changes.compare(*sides, [], changes.Rules(only_jit=True)).changes
+    assert change.verdict == verdict
 
 
 def test_sources_are_never_mixed(tmp_path):

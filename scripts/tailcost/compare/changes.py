@@ -11,12 +11,13 @@ from typing import Literal
 from tailcost import stats
 from tailcost.errors import TailcostError
 from tailcost.jit.listing import in_order_of_interest
-from tailcost.replay import Replay
+from tailcost.replay import Replay, unchanged_graphs
 from tailcost.replay.caveats import forbids_verdict
 from tailcost.results import Run, steadiness, subject
 from tailcost.results.case import Case
 from tailcost.results.cpu import arch_name
 from tailcost.results.figures import Row
+from tailcost.results.graph import Graph
 from tailcost.results.records import Samples
 from tailcost.results.subject import Subject
 
@@ -197,17 +198,18 @@ def same_code(a: Replay, b: Replay) -> set[str]:
     }
 
 
-def graph_names(replay: Replay) -> dict[tuple[str, str, str], str]:
+def graph_names(graphs: Iterable[Graph]) -> dict[tuple[str, str, str], str]:
     """Map the first three fields of each Row to the name of the graph that it comes from."""
     return {
         (graph.test, graph.case_of(timed_case).name, graph.prog_type): graph.name
-        for graph in (timed.graph for timed in replay.graphs.values())
+        for graph in graphs
         for timed_case in (*graph.entries, *graph.deltas)
     }
 
 
 def _replayed(a: Replay, b: Replay, rules: Rules) -> list[Change]:
-    same, graphs = same_code(a, b) if rules.trust_same_code else set(), graph_names(a)
+    same = same_code(a, b) if rules.trust_same_code else set()
+    graphs = graph_names(a.subject.graphs.values())
     changes, runs = [], [a.as_run()]
     for row, (old,), (new,) in _shared(runs, [b.as_run()], "replay", rules):
         difference = stats.paired(old.values, new.values)
@@ -313,12 +315,12 @@ def sampled_changes(
 ) -> list[Change]:
     """Judge the native and the replayed rows. replays is as for compare()."""
     changes = _native(a, b, rules)
-    if replays:
-        replayed = _replayed(replays[0], replays[1], rules)
-        same = {change.row[:3] for change in replayed if change.same_code and rules.only_jit}
+    if changes and rules.only_jit:
+        same = graph_names(unchanged_graphs(a, b))
         for change in changes:
             change.same_code = change.row[:3] in same
-        changes += replayed
+    if replays:
+        changes += _replayed(replays[0], replays[1], rules)
     judge(changes, rules.threshold)
     return changes
 

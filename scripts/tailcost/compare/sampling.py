@@ -29,7 +29,7 @@ def _undecided_graphs(pairs: Sequence[Pair], rules: Rules) -> set[Timed]:
     """Return the graphs that need more samples, or whose samples came from a shared core."""
     found = set()
     for a, b in pairs:
-        names, shared = changes.graph_names(a), a.lacking_own_core()
+        names, shared = changes.graph_names(a.subject.graphs.values()), a.lacking_own_core()
         for change in changes.sampled_changes(a.subject, b.subject, (a, b), rules):
             if change.row.source != "replay" or change.same_code or change.unchecked:
                 continue
@@ -59,7 +59,7 @@ def until_decided(
         replay.sample(replays, budget * 3 / 4, lengths, only=_changed_graphs(pairs))
     else:
         replay.sample(replays, budget, lengths)
-    headlines = dataclasses.replace(rules, every_row=False)
+    headlines = dataclasses.replace(rules, every_row=False, only_jit=False)
     while time.monotonic() < deadline and (graphs := _undecided_graphs(pairs, headlines)):
         replay.sample(replays, min(ROUND, budget), lengths, only=graphs)
 

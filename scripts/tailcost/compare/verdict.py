@@ -45,6 +45,7 @@ def _replay(modes: Sequence[Pairing], rules: Rules, request: Request) -> None:
         pairs = [(old, new) for old, new in map(replay.prepare, ready.values())]
         sampling.until_decided(pairs, rules, REPLAY_BUDGET, replay.ALL_LENGTHS)
     except TailcostError as error:
+        request.say(str(error))
         for mode in ready:
             mode.untimed.append(str(error).rstrip("."))
         return

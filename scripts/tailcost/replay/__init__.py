@@ -5,6 +5,7 @@ import platform
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -135,6 +136,19 @@ def prepare(
         )
     facts = _this_machine()
     return [_prepare(subject, facts, chosen) for subject in subjects]
+
+
+def unchanged_graphs(a: Subject, b: Subject) -> list[Graph]:
+    """Return A's graphs that differ from B's in nothing but their addresses. None is run."""
+    old, new = a.graphs, b.graphs
+    allocators = allocator_of(old.values()), allocator_of(new.values())
+    found = []
+    for name in old.keys() & new.keys():
+        with suppress(CannotReplayError):
+            ours, _ = plan.prepare(old[name], allocators[0])
+            theirs, _ = plan.prepare(new[name], allocators[1])
+            found += [old[name]] * ours.has_code_of(theirs)
+    return found
 
 
 def _with_same_code(graphs: Sequence[Timed], lengths: Collection[int]) -> list[list[Timed]]:
