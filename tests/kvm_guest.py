@@ -17,6 +17,9 @@ from vmtest.kernels.version import Version
 # The cloud flavour has no 9p.
 GENERIC = re.compile(r"linux-image-(\d+\.\d+\.\d+-\d+-amd64)-unsigned")
 MODULES = "kvm-amd 9p 9pnet_virtio virtio_pci"
+# QEMU 7.2 can miss an interrupt that comes as a nested guest exits. It stays pending until the
+# next one, and after a one-shot timer there is none, so the machine would sleep for ever.
+PERIODIC_TICK = "nohz=off highres=off"
 SHARE = "-t 9p -o trans=virtio,version=9p2000.L,msize=512000"
 
 INIT = f"""#!/bin/busybox sh
@@ -54,7 +57,10 @@ def _fill(entry):
 
 
 def run_with_kvm(command, folder, timeout=3600):
-    """Run a command in the guest. It can write to the folder and to the cache."""
+    """Run a command in the guest. It can write to the folder and to the cache.
+
+    9p does not carry the cache's locks, so nothing else may fill the cache meanwhile.
+    """
     entry = cache.entry("kernels", f"kvm-host-{cache.digest(MODULES)}", _fill)
     root = shutil.copytree(entry / "root", folder / "root", dirs_exist_ok=True)
     for name in ("bin", "dev", "host", "proc"):
@@ -80,7 +86,7 @@ def run_with_kvm(command, folder, timeout=3600):
         access = ",readonly=on" if tag == "root" else ""
         options = f"security_model=none,multidevs=remap{access}"
         qemu += ["-virtfs", f"local,path={path},mount_tag={tag},{options}"]
-    arguments = "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+    arguments = f"console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests {PERIODIC_TICK}"
     qemu += ["-kernel", entry / "vmlinuz", "-initrd", folder / "initramfs", "-append", arguments]
     run(*qemu, timeout=timeout)
     assert (folder / "status").exists(), (folder / "console").read_text(errors="replace")

@@ -72,7 +72,9 @@ def history(tmp_path_factory):
 
 
 def test_two_commits(history, tmp_path):
-    done = vmtest("-k", f"{history.tree}@c7", "-k", f"{history.tree}@c8", "-o", tmp_path, **LONG)
+    done = vmtest(
+        "-k", f"{history.tree}@c7", "-k", f"{history.tree}@c8", "-v", "-o", tmp_path, **LONG
+    )
     assert re.search(r"\+ +pause", done.stdout)
     assert re.search(r"static/per_call .*\] +slower", done.stdout)
     for tag in ("c7", "c8"):

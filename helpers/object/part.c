@@ -87,9 +87,8 @@ static int check_libbpf_survives(const struct part *part)
 	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
 		return part__fail(part, "cannot start a process to open it: %s.", strerror(errno));
 	if (status)
-		return part__fail(part,
-				  "libbpf cannot open it: it crashes or hangs on this file, "
-				  "which is most likely damaged. Build it again.");
+		return part__fail(part, "libbpf cannot open it: it crashes or hangs on this file, "
+					"which is most likely damaged. Build it again.");
 	return 0;
 }
 
