@@ -7,8 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from captures import with_code
-from support import DATA, rows, tailcost, vmtest
-from tailcost import names
+from support import DATA, records, rows, tailcost, vmtest, write_records
+from tailcost import names, results, summary
+from tailcost.compare import changes, tables
+from tailcost.results import subject
+from tailcost.results.case import COST_TEST
 
 NEW = DATA / "format-1/6.12.jsonl"
 
@@ -54,9 +57,9 @@ def test_a_comparison_fits_a_screen_and_its_sentence_agrees_with_its_rows(matrix
     lines = tailcost("compare", "--budget=0.3", *sides, status=None).stdout.splitlines()
     assert len(lines) <= 40
     in_full = tailcost("compare", "--budget=0.3", "-v", *sides, status=None).stdout
-    answer, _, tables = in_full.partition("tailcall_cost (tc): ")
+    answer, _, every_row = in_full.partition("tailcall_cost (tc): ")
     for verdict, said in re.findall(r"(slower|faster)(?: than 5.10)? in (\d+)", words(answer)):
-        assert len(re.findall(rf"\] +{verdict}", tables)) == int(said)
+        assert len(re.findall(rf"\] +{verdict}", every_row)) == int(said)
 
 
 def test_the_first_sentence_names_a_slowdown(tmp_path):
@@ -69,6 +72,20 @@ def test_the_first_sentence_names_a_slowdown(tmp_path):
 def test_no_footer_explains_a_column_that_is_not_there(host):
     assert "insns" not in tailcost("show", "--summary", host.results).stdout
     assert "ounts" not in tailcost("compare", "--budget=0.1", NEW, NEW, status=None).stdout
+
+
+def test_a_remark_on_one_graph_is_printed_only_with_its_figures(matrix, tmp_path, capsys):
+    *found, end = records(matrix.file("6.12", "on"))
+    note = {"type": "note", "test": "replay", "text": "2x300: planted."}
+    subjects = subject.group(results.read([write_records(tmp_path / "r", [*found, note, end])]))
+    for only_test, times in ((COST_TEST, 0), ("", 1)):
+        summary.print_remarks(subjects, only_test)
+        assert capsys.readouterr().out.count("planted") == times
+    comparison = changes.compare(*subjects, *subjects, [], changes.Rules())
+    comparison.remarks = ["A: 2x300: planted."]
+    bare = [change for change in comparison.changes if change.row.test == COST_TEST]
+    assert not tables.remarks(comparison, bare, None)
+    assert tables.remarks(comparison, comparison.changes, None) == comparison.remarks
 
 
 class Named(SimpleNamespace):

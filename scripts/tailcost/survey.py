@@ -11,6 +11,7 @@ from tailcost.compare import answer, cover_letter, tables
 from tailcost.compare.changes import Comparison, Rules, compare
 from tailcost.compare.evidence import Side
 from tailcost.errors import TailcostError
+from tailcost.results.case import COST_TEST
 from tailcost.results.records import Failure, ObjectLoad
 from tailcost.results.subject import Subject
 
@@ -65,10 +66,11 @@ def _print_answer(subjects: Sequence[Subject], comparison: Comparison | None) ->
     if comparison:
         answer.print_answer(comparison)
         return
-    if not overview.print_overview(subjects):
+    only_bare_hop = overview.print_overview(subjects)
+    if not only_bare_hop:
         summary.print_other_hops(subjects)
     overview.print_releases(subjects)
-    summary.print_remarks(subjects)
+    summary.print_remarks(subjects, COST_TEST if only_bare_hop else "")
 
 
 def _print_next_commands(kernels: Sequence[BootedKernel]) -> None:
@@ -113,4 +115,5 @@ def print_survey(kernels: Sequence[BootedKernel], request: Request) -> None:
                 tables.print_table(comparison)
             output.line()
             summary.print_tables(subjects)
+            summary.print_remarks(subjects)
     _print_selftests(sides)

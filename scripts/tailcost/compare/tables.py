@@ -110,7 +110,9 @@ def _print_sizes(comparison: Comparison) -> None:
 
 def remarks(comparison: Comparison, shown: Sequence[Change], traffic: Traffic | None) -> list[str]:
     """List the comparison's own remarks, and those that explain the rows that are shown."""
-    found = list(comparison.remarks)
+    hidden = {c.case.variant for c in comparison.changes} - {c.case.variant for c in shown}
+    # A remark on one graph reads "A: 2x300: ...".
+    found = [text for text in comparison.remarks if not hidden & set(text.split(": ")[1:2])]
     counts = [change for change in shown if change.is_count and change.verdict != "same"]
     if counts and not all(change.is_count for change in comparison.changes):
         found.append("Counts are blind to stalls, so only times get a verdict on speed.")
