@@ -248,7 +248,7 @@ MUTANTS = (
     ),
     unreached("veth", ("drivers/net/veth.c:veth_xdp_set", "-ENOTCONN", "-EINVAL")),
     unreached("fineibt-preamble", ("emit_fineibt", "EMIT1(0x90);", "")),
-    unreached("dispatcher", ("emit_bpf_dispatcher", "(b - a) / 2", "(b - a) / 3")),
+    unreached("arena-atomics", ("emit_atomic_index", "EMIT1(0x87);", "EMIT1(0x86);")),
     # Fixes: of three crashes, of a fault that was planted in the base, and a backport.
     Mutant("fix", "fix-callback", example="fix-callback-6.12.patch"),
     Mutant("fix", "fix-interpreter-frame", example="fix-interpreter-frame-6.12.patch"),
@@ -299,6 +299,8 @@ MUTANTS = (
             "log && !!log->level",
         ),
     ),
+    # Its function runs for any XDP program, and the line only for several.
+    harmless("dispatcher-pivot", ("emit_bpf_dispatcher", "(b - a) / 2", "(b - a) / 3")),
     harmless("jump-on-equal", (DIRECT, "X86_JAE", "X86_JE")),
     harmless(
         "count-loaded-for-subprograms-only",
