@@ -66,7 +66,8 @@ def offered_clangs():
 def records(path, type=None, **fields):
     """The records of a results file, or of a folder of them, that have these values."""
     files = sorted(path.rglob("*.jsonl")) if path.is_dir() else [path]
-    found = [json.loads(line) for file in files for line in file.read_text().splitlines()]
+    texts = (file.read_text(errors="replace") for file in files)
+    found = [json.loads(line) for text in texts for line in text.splitlines()]
     wanted = fields | ({"type": type} if type else {})
     return [record for record in found if wanted.items() <= record.items()]
 

@@ -122,15 +122,17 @@ def test_what_a_timer_cannot_see_is_not_shown_as_zero(section, tmp_path):
     assert "Not seen: first" in tailcost("profile", timer).stdout
 
 
-def test_a_program_that_replaces_another_gets_its_own_samples():
-    profile = live("swap", built("chains"), "--seconds=4", "@")
+def test_a_program_that_replaces_another_gets_its_own_samples(tmp_path):
+    drive("swap", built("chains"), TEST_PROGS, "--snapshot", tmp_path / "r", "--seconds=4", "@")
+    profile = read(tmp_path / "r")
     programs, notes = by_name(profile), " ".join(profile["notes"])
     assert "stages[3] had changed from last" in notes
     assert "Unloaded meanwhile: last" in notes
     # At any time one of the two runs, with once or eight times the work of "first".
     last, spare, first = (programs[name]["cpu_seconds"] for name in ("last", "spare", "first"))
     assert min(last, spare) > 0
-    assert last + spare / 8 == pytest.approx(first, rel=0.4)
+    # A busy machine leaves "first" some fifty samples. Charging "spare" to "last" would give 5.
+    assert 0.5 < (last + spare / 8) / first < 2
 
 
 def test_without_breakpoints_the_rest_is_kept(recording, tmp_path):

@@ -34,6 +34,7 @@
 #define FAILED 125
 #define BATCH 100
 #define MAX_NS 100000
+#define SWAP_AFTER_NS 1500000000 /* from when the command opens its first perf event */
 
 static char frame[64];
 static pid_t command;
@@ -55,8 +56,8 @@ static unsigned int run(int fd, int repeat)
 	return opts.duration;
 }
 
-/* The profiler opens its sampling events, then those for depths, its rings, and breakpoints. */
-static void wait_for_breakpoints(void)
+/* How many perf events the command has open. */
+static int count_events(void)
 {
 	char path[64], target[64];
 	struct dirent *entry;
@@ -64,18 +65,27 @@ static void wait_for_breakpoints(void)
 	DIR *fds;
 
 	snprintf(path, sizeof(path), "/proc/%d/fd", command);
-	while (events <= 3 * sysconf(_SC_NPROCESSORS_ONLN) && (fds = opendir(path))) {
-		for (events = 0; (entry = readdir(fds));) {
-			memset(target, 0, sizeof(target));
-			if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) > 0)
-				events += !!strstr(target, "perf_event");
-		}
-		closedir(fds);
+	fds = opendir(path);
+	if (!fds)
+		return 0;
+	while ((entry = readdir(fds))) {
+		memset(target, 0, sizeof(target));
+		if (readlinkat(dirfd(fds), entry->d_name, target, sizeof(target) - 1) > 0)
+			events += !!strstr(target, "perf_event");
+	}
+	closedir(fds);
+	return events;
+}
+
+/* The profiler opens its sampling events, then those for depths, its rings, and breakpoints. */
+static void wait_for_breakpoints(void)
+{
+	while (count_events() <= 3 * sysconf(_SC_NPROCESSORS_ONLN)) {
 		if (!is_running())
 			errx(FAILED, "the command set no breakpoint");
 		usleep(50000);
 	}
-	usleep(200000);
+	usleep(250000);
 }
 
 /*
@@ -106,14 +116,16 @@ static void swap(const char *file, const struct bpf_object *old)
 static void loop(int fd, const char *swap_file, const struct bpf_object *obj)
 {
 	static long batches_by_ns[MAX_NS + 1];
-	time_t start = time(NULL);
+	unsigned long long swap_at = 0;
 	unsigned int ns;
 	long batches;
 
 	for (batches = 0; is_running(); batches++) {
 		ns = run(fd, 50 * BATCH);
 		batches_by_ns[ns < MAX_NS ? ns : MAX_NS]++;
-		if (swap_file && time(NULL) > start + 2) {
+		if (swap_file && !swap_at && count_events())
+			swap_at = clock__now() + SWAP_AFTER_NS;
+		if (swap_file && swap_at && clock__now() > swap_at) {
 			swap(swap_file, obj);
 			swap_file = NULL;
 		}
