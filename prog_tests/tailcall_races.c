@@ -48,8 +48,9 @@ static bool patches_loading_programs(void)
 }
 
 /* Each race takes the seeds that follow the last one's. */
-static void run_race(const struct fuzz_kernel *kernel, const struct race *race, __u64 *seed)
+static void run_race(const struct fuzz_kernel *probed, const struct race *race, __u64 *seed)
 {
+	struct fuzz_kernel kernel = *probed;
 	enum fuzz_race_kind kind = race->kind;
 	__u64 end = clock__now() + LEAST_NS;
 	static struct fuzz_graph graph;
@@ -63,10 +64,16 @@ static void run_race(const struct fuzz_kernel *kernel, const struct race *race, 
 			      "This kernel may miss a change during a load, so none is made.");
 		kind = RACE_FREES;
 	}
+	/*
+	 * bpf_throw() finds its frames through kallsyms. A program leaves that as soon as its last
+	 * reference goes, while it may still be running. If it then throws, 6.12 warns and crashes.
+	 */
+	if (kind != RACE_SLOTS)
+		kernel.traits[HAS_EXCEPTIONS] = false;
 	for (graphs = 0; graphs < race->least_graphs || clock__now() < end; graphs++) {
-		fuzz__generate(kernel, (*seed)++, &graph);
+		fuzz__generate(&kernel, (*seed)++, &graph);
 		graph.logs_entries = true;
-		runs += fuzz__race(kernel, &graph, kind, &result);
+		runs += fuzz__race(&kernel, &graph, kind, &result);
 		if (result.status != FUZZ_AGREED) {
 			snprintf(title, sizeof(title), "A run went wrong while another CPU %s.",
 				 race->meanwhile);
