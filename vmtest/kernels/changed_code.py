@@ -31,7 +31,7 @@ class Changed(msgspec.Struct):
 
     file: str
     name: str  # with brackets for a function, and empty for a file
-    addresses: list[int]  # of all its code, and none if it was not built
+    addresses: list[int]  # it ran if one of these did; none if it was not built
     lines: dict[int, list[int]] = {}  # the addresses of each changed line that does something
     options: list[str] = []  # that would build it, such as CONFIG_INET=y
 
@@ -200,6 +200,10 @@ def _function(
     # A deleted line has no instructions to look for, so only the config can tell.
     gaps = [] if lines else sorted(edit.deletions.intersection(unit.lines))
     left_out |= bool(gaps) and all(_options_around(file, line, config) for line in gaps)
-    addresses = [] if left_out else addresses_of(unit.lines)
+    # Only its start and its changed lines show that it ran. The compiler may have merged its
+    # other lines, and above all its end, with the like of another function.
+    first = next((n for n in unit.lines if n > body and addresses_of([n])), body)
+    start_and_changes = {*addresses_of(range(unit.lines[0], first + 1))}.union(*lines.values())
+    addresses = [] if left_out else sorted(start_and_changes)
     options = [] if addresses else _options_around(file, min([*lines, *gaps], default=body), config)
     return Changed(edit.name, f"{unit.name}()", addresses, lines, options)
