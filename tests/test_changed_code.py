@@ -114,8 +114,25 @@ __attribute__((noinline)) void busy(void)
 	out = in + 13;
 }
 
+/* The compiler keeps one copy of the end that these two have in common. */
+static inline void rare(void)
+{
+	in = 21;
+	out = 1; out = 2; out = 3; out = 4; out = 5; out = 6;
+}
+
+static inline void usual(void)
+{
+	in = 0;
+	out = 1; out = 2; out = 3; out = 4; out = 5; out = 6;
+}
+
 void start(void)
 {
+	if (in)
+		rare();
+	else
+		usual();
 	busy();
 	if (in)
 		idle();
@@ -189,3 +206,8 @@ def test_code_that_no_test_reaches_is_named(tmp_path, name, old, new, unreached)
 def test_a_trace_from_a_qemu_without_a_disassembler():
     log = "IN: \n0x1000:  \nOBJD-T: 4889e5\nOBJD-T: c3\n\nIN: \n0x2000:  90  nop\n"
     assert tracing.executed(log) == {0x1000, 0x1001, 0x1002, 0x1003, 0x2000}
+
+
+def test_an_end_that_was_merged_with_another_does_not_show_that_a_function_ran(tmp_path):
+    found = coverage(tmp_path, "main.c", "in = 21", "in = 22")
+    assert [each.what for each in found.unreached] == ["rare() in main.c"]
