@@ -37,7 +37,7 @@ def main(names: list[str]) -> int:
         try:
             with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
                 for result in BENCHMARKS[name](Path(scratch)):
-                    print(f"{name:12}{result}", flush=True)
+                    print(f"{name:13}{result}", flush=True)
         except TailcostError as error:
             print(f"bench: {error}", file=sys.stderr)
             failed = True
