@@ -13,7 +13,7 @@
 #define LOG_SIZE (16 << 20)
 #define LOG_LINES 12
 #define LOG_TAIL 3000
-#define OPEN_SECONDS 10 /* of CPU time. An object of 1 MB takes libbpf under 0.1. */
+#define OPEN_SECONDS 10 /* of CPU time, after which libbpf is taken to hang */
 
 /* Untouched unless a program is refused, so it takes no memory. */
 static char verifier_log[LOG_SIZE];
