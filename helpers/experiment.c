@@ -278,11 +278,10 @@ static double *saved_time(const char *test)
 
 bool experiment__sample(struct experiment *e, double budget)
 {
-	double *saved = saved_time(e->test), allowed = budget + *saved;
+	double *saved = saved_time(e->test);
 	unsigned long long start = clock__now();
 	struct sampler sampler = {
-		.plan = e->batch ? prog_run__plan(allowed) :
-				   prog_run__plan_batches(allowed, e->xdp),
+		.plan = e->batch ? prog_run__plan(budget) : prog_run__plan_batches(budget, e->xdp),
 		.is_precise = e->nr_deltas && !e->batch ? is_precise : NULL,
 		.nr_cases = e->nr_entries,
 		.ctx = e,
@@ -295,6 +294,8 @@ bool experiment__sample(struct experiment *e, double budget)
 	if (sampler.plan.needs_own_core) {
 		sampler.plan.rounds = e->rounds ?: 1;
 		sampler.plan.fast_loads_only = e->fast_loads_only;
+		/* Some figures never get precise, and must not use up what the others saved. */
+		sampler.plan.spare = MIN(*saved, budget);
 		/* Without a budget from the user, a disturbed figure gets another chance. */
 		sampler.plan.overtime = getenv(SETTING_BUDGET) ? 0 : MAX(budget, LEAST_OVERTIME);
 	}
@@ -306,7 +307,7 @@ bool experiment__sample(struct experiment *e, double budget)
 		experiment__write_graph(e, &e->graph);
 	sampled = prog_run__sample(&sampler, &e->samples);
 	e->figure.mark = e->samples.mark;
-	*saved = MAX(0, allowed - (double)(clock__now() - start) / 1e9);
+	*saved = MAX(0, *saved + budget - (double)(clock__now() - start) / 1e9);
 	return sampled;
 }
 

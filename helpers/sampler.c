@@ -34,6 +34,7 @@ struct scratch {
 	double *batches;	   /* plan.rounds for each case */
 	double *references;	   /* one for each batch of a load */
 	double patience;	   /* the ns that may still go on waiting for the core */
+	double latest;		   /* the reference loop's time, if nothing has run since; or 0 */
 	unsigned long long worked; /* when the core was last given work */
 	struct pinning pinning;
 	unsigned int seed;
@@ -77,12 +78,13 @@ static void keep_core_awake(struct scratch *tmp)
 		for (turn = 0; turn < 1000; turn++)
 			;
 	tmp->worked = now + work;
+	tmp->latest = 0;
 }
 
 /* Wait until the core is not shared. That can take seconds, so try the other cores meanwhile. */
 static double wait_for_own_core(struct scratch *tmp)
 {
-	double reference = reference__time(), here = 0;
+	double reference = tmp->latest ?: reference__time(), here = 0;
 	unsigned long long start, took;
 
 	while (reference__is_shared(reference) && tmp->patience > 0) {
@@ -113,6 +115,7 @@ static int run_batch(const struct sampler *s, struct scratch *tmp, size_t idx, d
 		err = s->batch(s->ctx, idx, cost);
 		after = s->plan.budget > 0 ? reference__time() : 0;
 		*reference = MAX(before, after);
+		tmp->latest = err ? 0 : after;
 		if (err == -EINTR)
 			out->dropped[idx]++;
 		else if (err == -EAGAIN)
@@ -135,6 +138,7 @@ static int sample_load(const struct sampler *s, struct scratch *tmp, struct samp
 	err = s->load(s->ctx);
 	if (err)
 		return err;
+	tmp->latest = 0;
 	for (round = 0; round < rounds && !err; round++) {
 		shuffle(tmp->order, s->nr_cases, &tmp->seed);
 		for (i = 0; i < s->nr_cases && !err; i++) {
@@ -213,6 +217,11 @@ static size_t select_loads(const struct sampler *s, struct scratch *tmp, struct 
 	return good;
 }
 
+static double longest(const struct sampling *plan)
+{
+	return plan->budget + plan->spare + plan->overtime;
+}
+
 static bool wants_more(const struct sampler *s, struct scratch *tmp, struct samples *out,
 		       double seconds)
 {
@@ -223,9 +232,13 @@ static bool wants_more(const struct sampler *s, struct scratch *tmp, struct samp
 		return false;
 	if (nr_loads < MAX(plan->min_loads, 1))
 		return true;
+	if (seconds >= longest(plan))
+		return false;
+	if (seconds >= plan->budget && select_loads(s, tmp, out) < plan->min_loads)
+		return true;
 	if (seconds >= plan->budget)
-		return seconds < plan->budget + plan->overtime &&
-		       select_loads(s, tmp, out) < plan->min_loads;
+		return seconds < plan->budget + plan->spare && s->is_precise &&
+		       !s->is_precise(s->ctx, out);
 
 	/* Look only when there are a tenth more loads, since a look sorts them all. */
 	if (!s->is_precise || seconds < LEAST_SHARE_OF_BUDGET * plan->budget ||
@@ -254,7 +267,7 @@ int sampler__run(const struct sampler *s, struct samples *out)
 		.order = calloc(s->nr_cases, sizeof(*tmp.order)),
 		.batches = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.batches)),
 		.references = calloc(s->nr_cases * s->plan.rounds, sizeof(*tmp.references)),
-		.patience = s->plan.needs_own_core ? (s->plan.budget + s->plan.overtime) * 1e9 : 0,
+		.patience = s->plan.needs_own_core ? longest(&s->plan) * 1e9 : 0,
 		.seed = (unsigned int)start,
 	};
 	int err = allocate(s, out) ?: allocate(s, &tmp.all);

@@ -11,7 +11,8 @@
 /* How long to go on, and how the batches of one load become one sample. */
 struct sampling {
 	double budget;	 /* seconds; min_loads are taken however long they need */
-	double overtime; /* more seconds, for as long as fewer than min_loads are good */
+	double spare;	 /* more seconds, for as long as the samples are not precise */
+	double overtime; /* yet more, for as long as fewer than min_loads are good */
 	size_t min_loads;
 	size_t max_loads;
 	size_t rounds; /* batches of each case in one load */

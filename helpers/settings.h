@@ -27,6 +27,9 @@
 /* vmtest.sh sets this in a guest. It replays the data from memory, and saves none of it. */
 #define KEEP_FOR_REPLAY "replay"
 
+/* vmtest.sh sets this too: a file in which one run leaves the thunks' symbols for the next. */
+#define SETTING_THUNKS "TAILCOST_THUNKS"
+
 #define MAX_SECONDS 3600
 
 struct settings {

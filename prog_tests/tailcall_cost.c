@@ -38,7 +38,7 @@ static void measure_lengths(struct experiment *e, double budget)
 }
 
 /* Returns the jump that this kernel makes for the key. */
-static enum jump measure_chain(const char *key, const struct settings *settings)
+static enum jump measure_chain(const char *key, const struct settings *settings, double share)
 {
 	struct experiment e = {
 		.test = TEST,
@@ -60,7 +60,7 @@ static enum jump measure_chain(const char *key, const struct settings *settings)
 		if (!test__start_subtest(name))
 			continue;
 		if (!measured)
-			measure_lengths(&e, settings->budget / 2);
+			measure_lengths(&e, settings->budget * share);
 		measured = true;
 		if (ASSERT_GT(e.samples.nr_loads, 0, "loads"))
 			experiment__report_entry(&e, length);
@@ -100,7 +100,8 @@ void serial_test_tailcall_cost(void)
 
 	if (!settings__load(&settings))
 		return;
-	with_static = measure_chain("static", &settings);
-	with_dynamic = measure_chain("dynamic", &settings);
+	/* With retpolines, a sample of the dynamic key takes longer. */
+	with_static = measure_chain("static", &settings, 0.3);
+	with_dynamic = measure_chain("dynamic", &settings, 0.4);
 	explain_missing_jumps(with_static, with_dynamic);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * loads BUDGET OVERTIME SLOW_OF_10 PRECISE_AT: samples one made-up case, which takes 130 ns,
- * or 250 ns in so many of each ten loads. It is precise from so many loads on. Prints the
- * loads that were tried, slow and kept, the median, and the seconds that it took.
+ * loads BUDGET OVERTIME SLOW_OF_10 PRECISE_AT SPARE: samples one made-up case, which takes
+ * 130 ns, or 250 ns in so many of each ten loads. It is precise from so many loads on. Prints
+ * the loads that were tried, slow and kept, the median, and the seconds that it took.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +37,7 @@ int main(int argc, char **argv)
 {
 	const struct sampler sampler = {
 		.plan = { .budget = strtod(argv[1], NULL),
+			  .spare = strtod(argv[5], NULL),
 			  .overtime = strtod(argv[2], NULL),
 			  .min_loads = 10,
 			  .max_loads = 5000,

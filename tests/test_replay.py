@@ -29,7 +29,7 @@ from tailcost.compare.changes import Rules
 from tailcost.replay import plan, runner
 from tailcost.replay.timed import Timed
 from tailcost.replay.vet import BrokenError
-from tailcost.results import subject
+from tailcost.results import figures, subject
 from tailcost.results.graph import Delta, Entry
 
 
@@ -159,6 +159,18 @@ def test_code_that_two_kernels_share_is_timed_once(tmp_path):
     assert first["static/per_call"] != third["static/per_call"]
 
 
+def test_further_processes_for_a_summary_leave_the_curve_whole():
+    (only,) = replay.prepare(subject.group(results.read([SAMPLE])), lambda g: g.key == "static")
+    replay.sample([only], 1e-6)
+    (timed, *_) = only.graphs.values()
+    first = len(timed.references)
+    replay.sample([only], 1e-6, lengths=())
+    taken = {timed.graph.case_of(what).name: len(own) for what, own in timed.values.items()}
+    assert taken.pop("static/per_call") == taken.pop("static/per_call_4") > first
+    assert list(taken.values()) == [first] * 34
+    assert len(figures.of_curves([only.as_run()])) == 34
+
+
 def test_slow_loads_of_a_long_ruleset_are_left_out():
     """Each form takes 130 ns or far more, and most loads of the merged one are slow."""
     (graph, *_) = results.read_file(SAMPLE)[0].graphs
@@ -166,7 +178,7 @@ def test_slow_loads_of_a_long_ruleset_are_left_out():
     delta = Delta(metric="per_call", a=0, b=1, divisor=1)
     timed = Timed(replace(graph, entries=entries, deltas=[delta], fast_loads_only=True), None)
     timed.add([0, 1], np.array([[132, 131, 270, 133, 132], [200, 130, 240, 280, 130]]), 1)
-    assert timed.values[delta] == [2]
+    assert timed.values[delta] == {0: 2}
     assert (timed.nr_slow, timed.nr_loads) == (3, 5)
 
 

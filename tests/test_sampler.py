@@ -30,8 +30,9 @@ def loads(tmp_path_factory):
     sources = [path.replace("helpers/reference", "tests/steady_machine") for path in HELPERS]
     run("cc", "-D_GNU_SOURCE", "-I.", "tests/loads.c", *sources, "-o", program)
 
-    def sample(budget, overtime=0, slow_of_10=0, precise_at=10**6):
-        printed = map(float, run(program, budget, overtime, slow_of_10, precise_at).stdout.split())
+    def sample(budget, overtime=0, slow_of_10=0, precise_at=10**6, spare=0):
+        done = run(program, budget, overtime, slow_of_10, precise_at, spare)
+        printed = map(float, done.stdout.split())
         return dict(zip(("tried", "slow", "kept", "median", "seconds"), printed, strict=True))
 
     return sample
@@ -56,3 +57,9 @@ def test_without_overtime_the_next_best_loads_make_up_the_number(loads):
 def test_a_precise_figure_ends_after_a_quarter_of_its_budget(loads):
     assert 1 <= loads(budget=4, precise_at=1)["seconds"] < 4
     assert loads(budget=0.3)["seconds"] >= 0.3
+
+
+def test_spare_time_is_used_only_until_the_figure_is_precise(loads):
+    assert loads(budget=1e-9, spare=60, precise_at=25)["tried"] == 25
+    assert loads(budget=1e-9, spare=60, precise_at=1)["tried"] == 10
+    assert 0.2 <= loads(budget=1e-9, spare=0.2, overtime=60)["seconds"] < 60

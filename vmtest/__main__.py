@@ -29,8 +29,10 @@ def _job(args: Options) -> Job:
         # Piped input would reach the serial port before the guest listens. Make it a script.
         command = ["sh", "-c", '[ $# = 0 ] || "$@" < /dev/null; exec sh', "sh", *args.command]
         return Job(command, args.copy, sys.stdin.buffer.read())
-    default = () if args.shell else DEFAULT_COMMAND
-    job = Job(args.command or default, args.copy, interactive=args.shell)
+    if args.command or args.shell:
+        job = Job(args.command, args.copy, interactive=args.shell)
+    else:
+        job = Job(DEFAULT_COMMAND, args.copy, may_send_traffic=False)
     if args.object:
         job = objects.add_to_job(job, args)
     return job.with_packets(args.packets) if args.packets else job

@@ -57,7 +57,7 @@ def against(scratch: Path) -> Iterator[Result]:
     timed(*VMTEST, *DEBIAN, "--", "true")
     survey = ["vmtest.sh", "--accel=tcg", *DEBIAN, "--retpoline=on,off", "-o"]
     for what, turns, (program, *arguments) in (
-        ("test_progs -t tailcall_cost", 3, ["test_progs", "-t", "tailcall_cost", "--results"]),
+        ("test_progs -t tailcall_cost", 5, ["test_progs", "-t", "tailcall_cost", "--results"]),
         ("five kernels in two modes", 1, survey),
     ):
         seconds, reaches = defaultdict(list), defaultdict(list)

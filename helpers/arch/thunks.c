@@ -4,11 +4,13 @@
 #include <gelf.h>
 #include <test_progs.h>
 
+#include "../settings.h"
 #include "progs/tailcall_thunk.h"
 #include "tailcall_thunk.skel.h"
 #include "thunks.h"
 
 #define MAX_THUNKS 128
+#define TYPE_COLUMN 17 /* of /proc/kallsyms: after 16 digits and a space */
 
 /*
  * See arch/x86/lib/retpoline.S. The last part of a jump thunk's name is its register.
@@ -49,26 +51,59 @@ static bool parse_symbol(const char *line, struct thunk *thunk)
 	return false;
 }
 
+/*
+ * A kernel has over 100,000 symbols, which take a second to read under emulation. So stop
+ * where the text ends, and pass over the local symbols without a search.
+ */
+static bool read_symbols(const char *path, struct thunk *thunks)
+{
+	FILE *file = path ? fopen(path, "re") : NULL;
+	struct thunk thunk;
+	char line[600] = {};
+	size_t n = 0;
+
+	if (!file)
+		return false;
+	while (n < MAX_THUNKS && fgets(line, sizeof(line), file)) {
+		if (line[TYPE_COLUMN] == 't')
+			continue;
+		if (strstr(line, " _etext\n"))
+			break;
+		if (parse_symbol(line, &thunk))
+			thunks[n++] = thunk;
+	}
+	fclose(file);
+	return true;
+}
+
+/* Write the thunks in the form of /proc/kallsyms. Another process never sees only a part. */
+static void write_symbols(const char *path, const struct thunk *thunk)
+{
+	char aside[PATH_MAX];
+	FILE *file;
+
+	snprintf(aside, sizeof(aside), "%s.%d", path, getpid());
+	file = fopen(aside, "wxe");
+	if (!file)
+		return;
+	for (; thunk->addr; thunk++)
+		fprintf(file, "%016llx T %s\n", thunk->addr, thunk->name);
+	if (fclose(file) || rename(aside, path))
+		unlink(aside);
+}
+
 const struct thunk *thunks__all(void)
 {
 	static struct thunk thunks[MAX_THUNKS + 1];
+	const char *kept;
 	static bool done;
-	struct thunk thunk;
-	char line[600];
-	size_t n = 0;
-	FILE *file;
 
-	if (done)
+	if (done || arch__decoder() != &x86_decoder)
 		return thunks;
 	done = true;
-	file = arch__decoder() == &x86_decoder ? fopen("/proc/kallsyms", "re") : NULL;
-	if (!file)
-		return thunks;
-	/* Most of the file follows the text, and is slow to read under emulation. */
-	while (n < MAX_THUNKS && fgets(line, sizeof(line), file) && !strstr(line, " _etext\n"))
-		if (parse_symbol(line, &thunk))
-			thunks[n++] = thunk;
-	fclose(file);
+	kept = getenv(SETTING_THUNKS);
+	if (!read_symbols(kept, thunks) && read_symbols("/proc/kallsyms", thunks) && kept)
+		write_symbols(kept, thunks);
 	return thunks;
 }
 

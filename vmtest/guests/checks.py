@@ -47,7 +47,13 @@ class Check:
     def job(self, first_seed: int) -> Job:
         seeds = ("--fuzz", str(self.graphs), "--seed", str(first_seed))
         command = [*jobs.command(*self.tests), *seeds]
-        return Job(command, reports_code=bool(self.jump), judged=True, may_crash=self.known_bad)
+        return Job(
+            command,
+            reports_code=bool(self.jump),
+            judged=True,
+            may_crash=self.known_bad,
+            may_send_traffic=False,
+        )
 
     def machine(self, timed: Machine) -> Machine:
         return replace(

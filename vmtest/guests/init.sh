@@ -29,6 +29,9 @@ wanted_jump='' reports_code='' interactive='' suite=''
 
 cd /tailcost || exit
 given=$(ls -A)
+# Reading /proc/kallsyms is slow, so the runs below share one reading. Any other command gets
+# no such copy, since it may first change what the kernel reveals.
+[ "$1" -ef "$suite" ] && [ -z "$interactive" ] && export TAILCOST_THUNKS=/thunks
 jump=${wanted_jump:+$("$suite" --print-jump 2> /out/jump-remark)}
 echo "$jump" > /out/jump
 [ -z "$reports_code" ] || "$suite" --print-jump --print-return > /out/code 2> /dev/null

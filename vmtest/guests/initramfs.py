@@ -38,6 +38,7 @@ class Job:
     reports_code: bool = False  # first find which jump and return the JIT emits
     judged: bool = False  # a verdict follows, so its output goes only to its log
     may_crash: bool = False  # it crashes released kernels, every time
+    may_send_traffic: bool = True  # so it gets iperf3, whose libraries are most of an initramfs
 
     @property
     def replaces_suite(self) -> bool:
@@ -69,10 +70,7 @@ def programs(arch: Arch) -> Files:
     """Return the programs that every guest gets."""
     if arch.toolchain:
         return {SUITE: userland.suite(arch), "bin/busybox": userland.busybox(arch)}
-    files = {SUITE: project.binary("test_progs-static"), "bin/busybox": tools.require("busybox")}
-    if iperf3 := shutil.which("iperf3"):
-        files["bin/iperf3"] = Path(iperf3)
-    return files
+    return {SUITE: project.binary("test_progs-static"), "bin/busybox": tools.require("busybox")}
 
 
 def _copied(path: Path) -> Files:
@@ -90,6 +88,9 @@ def _files(guest: Guest, job: Job) -> Files:
     }
     if job.may_read_packets and not guest.kernel.arch.toolchain:
         files[SUITE] = project.binary("test_progs-dynamic")  # the static one has no libpcap
+    iperf3 = shutil.which("iperf3")
+    if iperf3 and job.may_send_traffic and not guest.kernel.arch.toolchain:
+        files["bin/iperf3"] = Path(iperf3)
     if job.replaces_suite:
         files[DISPLACED_SUITE] = files.pop(SUITE)
     for path in dict.fromkeys(job.files):

@@ -227,7 +227,8 @@ def _imprecise(replays: Sequence[Replay]) -> set[Timed]:
 def measure(
     subjects: Sequence[Subject], budget: float | None = None, lengths: Sequence[int] = ALL_LENGTHS
 ) -> list[Replay]:
-    """Time every graph for half of the budget, and give the rest to those that are not precise.
+    """Time every graph for a third of the budget, and give the rest to the headline figures that
+    are not precise. Those need only three points of a curve, so their processes are short.
 
     Code that several kernels have in common is timed once. The default budget follows the amount
     of different code.
@@ -236,7 +237,7 @@ def measure(
     graphs = [timed for each in replays for timed in each.graphs.values()]
     budget = budget or LEAST_BUDGET + BUDGET_PER_GRAPH * len(_with_same_code(graphs, lengths))
     deadline = time.monotonic() + budget
-    sample(replays, budget / 2, lengths, same_code_once=True)
+    sample(replays, budget / 3, lengths, same_code_once=True)
     while (left := deadline - time.monotonic()) > budget / 8 and (rest := _imprecise(replays)):
-        sample(replays, min(left, budget / 4), lengths, only=rest, same_code_once=True)
+        sample(replays, min(left, budget / 3), lengths=(), only=rest, same_code_once=True)
     return replays

@@ -4,7 +4,7 @@
 import dataclasses
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -24,13 +24,17 @@ SLOW_LOAD = 1.25  # times the best one; as in helpers/sampler.c
 COPIES = 4  # of a graph whose slow loads are left out, so that every process has a fast one
 
 
+def _is_on_curve(what: Entry | Delta) -> bool:
+    return isinstance(what, Entry) and what.length is not None
+
+
 @dataclass(eq=False)
 class Timed:
-    """A graph that may run, and its figures so far: one value for each process."""
+    """A graph that may run, and its figures so far, by the number of the process."""
 
     graph: Graph
     plan: Plan
-    values: dict[Entry | Delta, list[float]] = field(default_factory=lambda: defaultdict(list))
+    values: dict[Entry | Delta, dict[int, float]] = field(default_factory=lambda: defaultdict(dict))
     references: list[float] = field(default_factory=list)  # the reference loop's time in each
     nr_loads: int = 0  # counted only if the slow ones are left out
     nr_slow: int = 0
@@ -58,7 +62,6 @@ class Timed:
 
     def add(self, entries: Sequence[int], times: Times, reference: float) -> None:
         """Add one process. times has a row for each of the entries, and a column for each load."""
-        self.references.append(reference)
         if self.graph.fast_loads_only:
             times = self._fast_loads(times)
         by_entry = dict(zip(entries, times, strict=True))
@@ -67,30 +70,43 @@ class Timed:
             for delta in self.graph.deltas
         }
         loads |= {self.graph.entries[number]: by_entry[number] for number in entries}
+        # A curve's points are subtracted process by process, so it takes all of them or none.
+        if any(_is_on_curve(what) and what not in loads for what in self.values):
+            loads = {what: own for what, own in loads.items() if not _is_on_curve(what)}
         medians = np.median(list(loads.values()), axis=1).round(4)
         for what, median in zip(loads, medians.tolist(), strict=True):
-            self.values[what].append(median)
+            self.values[what][len(self.references)] = median
+        self.references.append(reference)
 
-    def _kept(self, values: Sequence[float], least: runner.Least) -> list[float]:
+    def _kept(self, processes: Iterable[int], least: runner.Least) -> list[int]:
         """A later process that had its own core takes the place of one that had not."""
-        return [values[process] for process in runner.worth_keeping(self.references, least)]
+        numbers = list(processes)
+        return [
+            numbers[n] for n in runner.worth_keeping([self.references[p] for p in numbers], least)
+        ]
 
-    def usual_reference(self, least: runner.Least) -> float:
-        return statistics.median(self._kept(self.references, least))
+    def _kept_values(self, what: Entry | Delta, least: runner.Least) -> list[float]:
+        return [self.values[what][process] for process in self._kept(self.values[what], least)]
+
+    def usual_reference(self, least: runner.Least, what: Entry | Delta | None = None) -> float:
+        """Return the reference loop's median time beside one figure, or beside the whole graph."""
+        processes = self.values[what] if what else range(len(self.references))
+        return statistics.median(self.references[each] for each in self._kept(processes, least))
 
     def lacks_own_core(self, least: runner.Least) -> bool:
         return runner.nr_alone(self.references, least) < runner.MIN_PROCESSES
 
     def is_precise(self, least: runner.Least) -> bool:
         """Whether more processes would add nothing that a reader needs."""
-        for what, values in self.values.items():
+        for what in self.values:
             if not what.headline:
                 continue
-            estimate = stats.of_loads(self._kept(values, least))
+            estimate = stats.of_loads(self._kept_values(what, least))
             scale = abs(estimate.value)
             if isinstance(what, Delta):
                 entry = self.graph.entries[what.a]
-                whole = statistics.median(self.values[entry]) if entry.length is None else None
+                runs = self.values[entry].values()
+                whole = None if _is_on_curve(entry) else statistics.median(runs)
                 scale = stats.scale_of_difference(estimate.value, what.divisor, whole)
             if any(abs(end - estimate.value) > PRECISE * scale for end in estimate.interval or ()):
                 return False
@@ -98,8 +114,8 @@ class Timed:
 
     def samples(self, least: runner.Least, fit: Fit) -> list[Samples]:
         graph, found = self.graph, []
-        is_slow = steadiness.is_shared(self.usual_reference(least), least.jumps)
-        for what, values in self.values.items():
+        for what in self.values:
+            is_slow = steadiness.is_shared(self.usual_reference(least, what), least.jumps)
             is_run = isinstance(what, Entry)
             makes_calls = not (isinstance(what, Entry) and what.makes_no_call)
             caveat = caveats.on_code(graph, fit, makes_calls=makes_calls, is_whole_run=is_run)
@@ -114,7 +130,7 @@ class Timed:
                     resolution=0,
                     dropped=0,
                     headline=what.headline,
-                    values=self._kept(values, least),
+                    values=self._kept_values(what, least),
                     caveat=caveat or (steadiness.SLOW_MACHINE if is_slow else ""),
                 )
             )
