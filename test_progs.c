@@ -139,6 +139,7 @@ static int run_tests(struct test *tests, const char *results)
 	status = report__totals(tests, summary_fd);
 	if (results__finish())
 		errx(EXIT_SETUP, "out of memory for the results");
+	journal__send_records();
 	keep__results(status != EXIT_SUCCESS);
 	if (options.json)
 		report__json(tests);

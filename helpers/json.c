@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A JSON writer, since the helpers may link only what the selftests do. */
+#include <limits.h>
+
 #include "json.h"
 
 static void put_string(FILE *out, const char *text)
@@ -13,7 +15,7 @@ static void put_string(FILE *out, const char *text)
 		else if (*c < ' ')
 			fprintf(out, "\\u%04x", *c);
 		else
-			fputc(*c, out);
+			putc_unlocked(*c, out);
 	}
 	fputc('"', out);
 }
@@ -54,7 +56,11 @@ void json__string(struct json *json, const char *key, const char *value)
 void json__number(struct json *json, const char *key, double value)
 {
 	put_key(json, key);
-	fprintf(json->out, "%.10g", value);
+	/* Most are small and whole, and an emulated guest is slow to print a double. */
+	if (value >= 0 && value <= INT_MAX && value == (int)value)
+		fprintf(json->out, "%d", (int)value);
+	else
+		fprintf(json->out, "%.10g", value);
 }
 
 void json__bool(struct json *json, const char *key, bool value)
@@ -65,11 +71,14 @@ void json__bool(struct json *json, const char *key, bool value)
 
 void json__hex(struct json *json, const char *key, const unsigned char *bytes, size_t len)
 {
+	static const char digits[] = "0123456789abcdef";
 	size_t i;
 
 	put_key(json, key);
 	fputc('"', json->out);
-	for (i = 0; i < len; i++)
-		fprintf(json->out, "%02x", bytes[i]);
+	for (i = 0; i < len; i++) {
+		putc_unlocked(digits[bytes[i] >> 4], json->out);
+		putc_unlocked(digits[bytes[i] & 0xf], json->out);
+	}
 	fputc('"', json->out);
 }

@@ -2,10 +2,12 @@
 /*
  * Tells vmtest.sh how far the run has got, on the serial port that $TAILCOST_JOURNAL
  * names. If the kernel then panics or hangs, the host knows in which subtest, and
- * has the records of the tests before it. Each message is one gzip member.
+ * has the records of the tests before it. After a run that passed it has the whole
+ * results file. Each message is one gzip member.
  */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <termios.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -46,7 +48,7 @@ void journal__send_records(void)
 	if (!out || records < 0)
 		return;
 	text = output__read(records, sent, -1);
-	sent = lseek(records, 0, SEEK_END);
+	sent += (off_t)strlen(text);
 	gzputs(out, text);
 	send_message();
 	free(text);

@@ -55,6 +55,21 @@ def test_passes_and_names_the_jump(matrix, series, mode, jump):
     check_capture(path, jump)
 
 
+def test_the_journal_and_the_kept_thunks_change_nothing_in_the_results(tmp_path):
+    """A guest takes those two shortcuts only if its command is the suite itself."""
+    found = []
+    for wrapper in ([], ["env"]):
+        folder = tmp_path / str(len(found))
+        command = [*wrapper, "./test_progs", "-j2", "-a", "tailcall_cost,tailcall_limit"]
+        vmtest("-k", "v6.12", "--retpoline=on", "--no-replay", "-o", folder, "--", *command)
+        (path,) = folder.glob("*.jsonl")
+        thunks = [[thunk["name"] for thunk in graph["thunks"]] for graph in cost_graphs(path)]
+        outcomes = sorted((o["test"], o["subtest"] or "") for o in records(path, "outcome"))
+        found.append((thunks, outcomes, counts(path), len(records(path, "end"))))
+    assert found[0] == found[1]
+    assert any("indirect_thunk" in name for name in found[0][0][1])
+
+
 def test_the_hosts_jumps_agree_with_capstone(host):
     for capture in cost_graphs(host.results):
         assert capture["jump"] == jump_by_capstone(capture)

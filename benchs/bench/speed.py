@@ -58,7 +58,7 @@ def against(scratch: Path) -> Iterator[Result]:
     survey = ["vmtest.sh", "--accel=tcg", *DEBIAN, "--retpoline=on,off", "-o"]
     for what, turns, (program, *arguments) in (
         ("test_progs -t tailcall_cost", 5, ["test_progs", "-t", "tailcall_cost", "--results"]),
-        ("five kernels in two modes", 1, survey),
+        ("five kernels in two modes", 3, survey),
     ):
         seconds, reaches = defaultdict(list), defaultdict(list)
         for turn, tree in itertools.product(range(turns), (theirs, ROOT)):

@@ -10,7 +10,10 @@
 #include "thunks.h"
 
 #define MAX_THUNKS 128
-#define TYPE_COLUMN 17 /* of /proc/kallsyms: after 16 digits and a space */
+
+/* A line of /proc/kallsyms has 16 digits, the symbol's type and its name. */
+#define TYPE_COLUMN 17
+#define NAME_COLUMN 19
 
 /*
  * See arch/x86/lib/retpoline.S. The last part of a jump thunk's name is its register.
@@ -31,12 +34,21 @@ static const struct {
 	{ "srso*_safe_ret", .returns = true },
 };
 
+static bool ends_with(const char *line, const char *end)
+{
+	size_t len = strlen(line), end_len = strlen(end);
+
+	return len >= end_len && !strcmp(line + len - end_len, end);
+}
+
 static bool parse_symbol(const char *line, struct thunk *thunk)
 {
 	char *rest;
 	size_t i;
 
-	if (!strstr(line, "_thunk") && !strstr(line, "_ret"))
+	/* Most symbols fail this, which is quicker than the patterns. */
+	if (strncmp(line + NAME_COLUMN, "__x86_", 6) && !ends_with(line, "_thunk\n") &&
+	    !ends_with(line, "_ret\n"))
 		return false;
 	thunk->addr = strtoull(line, &rest, 16);
 	if (!thunk->addr || sscanf(rest, " T %63s", thunk->name) != 1)
@@ -67,7 +79,7 @@ static bool read_symbols(const char *path, struct thunk *thunks)
 	while (n < MAX_THUNKS && fgets(line, sizeof(line), file)) {
 		if (line[TYPE_COLUMN] == 't')
 			continue;
-		if (strstr(line, " _etext\n"))
+		if (!strcmp(line + NAME_COLUMN, "_etext\n"))
 			break;
 		if (parse_symbol(line, &thunk))
 			thunks[n++] = thunk;

@@ -13,7 +13,7 @@ from vmtest.errors import EXIT_SKIP, VmtestError, say
 from vmtest.guests import faults, initramfs, returned, reuse, tracing, user_data
 from vmtest.guests.guest import Guest
 from vmtest.guests.qemu import Machine, QemuFailedError, TimedOutError
-from vmtest.guests.returned import RESULTS_START
+from vmtest.guests.returned import RESULTS_END, RESULTS_START
 from vmtest.scratch import temporary_folder
 
 CONSOLE_LINES = 20
@@ -84,7 +84,8 @@ def _failed_run(journal: returned.Returned) -> bytes:
         *({"type": "outcome", **each, "status": "FAIL"} for each in outcomes),
         {"type": "end"},
     ]
-    return journal.records + "".join(json.dumps(record) + "\n" for record in ending).encode()
+    finished = journal.records.removesuffix(RESULTS_END)  # if the kernel died after the last test
+    return finished + "".join(json.dumps(record) + "\n" for record in ending).encode()
 
 
 def _read_console(

@@ -29,9 +29,10 @@ wanted_jump='' reports_code='' interactive='' suite=''
 
 cd /tailcost || exit
 given=$(ls -A)
+only_suite=$([ -z "$interactive" ] && [ "/tailcost/${1#./}" = "$suite" ] && echo yes)
 # Reading /proc/kallsyms is slow, so the runs below share one reading. Any other command gets
 # no such copy, since it may first change what the kernel reveals.
-[ "$1" -ef "$suite" ] && [ -z "$interactive" ] && export TAILCOST_THUNKS=/thunks
+[ -z "$only_suite" ] || export TAILCOST_THUNKS=/thunks
 jump=${wanted_jump:+$("$suite" --print-jump 2> /out/jump-remark)}
 echo "$jump" > /out/jump
 [ -z "$reports_code" ] || "$suite" --print-jump --print-return > /out/code 2> /dev/null
@@ -50,6 +51,8 @@ fi
 
 echo $status > /out/status
 dmesg > /out/dmesg
+# The journal has carried these results, and a serial port is too slow to send them twice.
+[ "$only_suite" ] && [ $status = 0 ] && rm results.jsonl 2> /dev/null && touch /out/in-journal
 echo "$given" | while read -r name; do rm -rf "./$name"; done
 cd / && tar -c out tailcost | gzip -1 >&6
 

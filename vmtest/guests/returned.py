@@ -10,6 +10,7 @@ from dataclasses import dataclass
 GZIP = 16 + zlib.MAX_WBITS
 BEGIN = b"begin "
 RESULTS_START = b'{"type":"run"'
+RESULTS_END = b'{"type":"end"}\n'
 
 
 @dataclass
@@ -53,4 +54,6 @@ def read(data: bytes) -> Returned:
             returned.records += message
         else:
             returned.files = _unpack(message)
+    if returned.files and "out/in-journal" in returned.files:
+        returned.files["tailcost/results.jsonl"] = returned.records
     return returned
