@@ -52,6 +52,14 @@ def test_two_kernels_fit_a_screen_and_name_commands_that_work(tmp_path):
     assert "cmp qword" in code
 
 
+@pytest.mark.parametrize("kernels", [["-kv6.12"], ["-kv6.1", "-kv6.12"]])
+def test_with_the_details_a_remark_is_still_made_once(tmp_path, kernels):
+    blinded = "--append=sysctl.net.core.bpf_jit_harden=2"
+    command = ("./test_progs", "-a", "tailcall_cost/static*")
+    done = vmtest(*kernels, blinded, "--accel=tcg", "-v", "-o", tmp_path, "--", *command)
+    assert words(done.stdout).count("bpf_jit_harden=2 hides the prog array's address") == 1
+
+
 def test_a_comparison_fits_a_screen_and_its_sentence_agrees_with_its_rows(matrix):
     sides = matrix.file("5.10", "on"), matrix.file("7.3", "on")
     lines = tailcost("compare", "--budget=0.3", *sides, status=None).stdout.splitlines()

@@ -32,7 +32,7 @@ def _job(args: Options) -> Job:
     if args.command or args.shell:
         job = Job(args.command, args.copy, interactive=args.shell)
     else:
-        job = Job(DEFAULT_COMMAND, args.copy, may_send_traffic=False)
+        job = Job(DEFAULT_COMMAND, args.copy, lean=True)
     if args.object:
         job = objects.add_to_job(job, args)
     return job.with_packets(args.packets) if args.packets else job

@@ -22,6 +22,7 @@ class Arch:
     console: str = "ttyS0,115200"
     kernel_arguments: tuple[str, ...] = ()
     icount_arguments: tuple[str, ...] = ()  # more of them, when the clock counts instructions
+    lean_arguments: tuple[str, ...] = ()  # and for a job that needs no device
     board: tuple[str, ...] = ()  # QEMU's options for the machine and its serial ports
     cpu: str = ""  # QEMU's -cpu, where --cpu offers no choice
 
@@ -52,6 +53,7 @@ X86_64 = Arch(
         "tsc=reliable",
         "noapictimer",  # calibrating it is a busy wait, which takes 13 s in a kernel built here
     ),
+    lean_arguments=("pci=off",),
     board=tuple(
         word
         for port in ("console", "stdout", "stderr", "returned")

@@ -68,8 +68,10 @@ int sample__upload_btf(const struct btf *btf);
 __attribute__((format(printf, 3, 4))) void refusals__record(enum answer answer, enum answer latest,
 							    const char *format, ...);
 
-/* verifier.c: what one program may do. */
+/* stack.c: how much stack one program may use. */
 void refusals__stack(void);
+
+/* verifier.c: what one program may do. */
 void refusals__held(void);
 void refusals__callbacks(void);
 void refusals__return_types(void);

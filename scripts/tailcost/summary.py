@@ -206,13 +206,20 @@ def _print_by_kernel(texts_of: Mapping[Subject, Sequence[str]]) -> None:
         output.line()
 
 
-def print_remarks(subjects: Sequence[Subject], only_test: str = "") -> None:
-    """With only_test, leave out the remarks on other tests' graphs, which read "2x300: ..."."""
+def print_remarks(
+    subjects: Sequence[Subject], only_test: str = "", said: Sequence[str] = ()
+) -> None:
+    """Print the remarks that are no part of a line in said.
+
+    With only_test, leave out those on other tests' graphs, which read "2x300: ...".
+    """
     graphs = (graph for subject in subjects for graph in subject.graphs.values())
     hidden = {graph.title for graph in graphs if only_test not in {"", graph.test}}
-    _print_by_kernel(
-        {s: [text for text in remarks(s) if text.partition(":")[0] not in hidden] for s in subjects}
-    )
+
+    def is_shown(text: str) -> bool:
+        return text.partition(":")[0] not in hidden and not any(text in line for line in said)
+
+    _print_by_kernel({each: list(filter(is_shown, remarks(each))) for each in subjects})
 
 
 def print_tables(subjects: Sequence[Subject]) -> bool:

@@ -62,15 +62,18 @@ def _print_selftests(sides: Mapping[BootedKernel, Side]) -> None:
                 output.line(f"    {text}")
 
 
-def _print_answer(subjects: Sequence[Subject], comparison: Comparison | None) -> None:
+def _print_answer(
+    subjects: Sequence[Subject], comparison: Comparison | None, *, with_remarks: bool
+) -> None:
     if comparison:
-        answer.print_answer(comparison)
+        answer.print_answer(comparison, with_remarks=with_remarks)
         return
     only_bare_hop = overview.print_overview(subjects)
     if not only_bare_hop:
         summary.print_other_hops(subjects)
     overview.print_releases(subjects)
-    summary.print_remarks(subjects, COST_TEST if only_bare_hop else "")
+    if with_remarks:
+        summary.print_remarks(subjects, COST_TEST if only_bare_hop else "")
 
 
 def _print_next_commands(kernels: Sequence[BootedKernel]) -> None:
@@ -102,7 +105,9 @@ def print_survey(kernels: Sequence[BootedKernel], request: Request) -> None:
     ):
         output.line()
         stages.print_stages(subjects, request.objects)  # first, since the user asked about those
-        _print_answer(subjects, comparison)
+        _print_answer(
+            subjects, comparison, with_remarks=not request.verbose
+        )  # the details have all
         if comparison and all(change.is_count for change in comparison.changes):
             # Without times, the code is what tells why the counts differ.
             cover_letter.print_diff(*neighbours.pop())
@@ -115,5 +120,5 @@ def print_survey(kernels: Sequence[BootedKernel], request: Request) -> None:
                 tables.print_table(comparison)
             output.line()
             summary.print_tables(subjects)
-            summary.print_remarks(subjects)
+            summary.print_remarks(subjects, said=comparison.remarks if comparison else ())
     _print_selftests(sides)

@@ -18,6 +18,14 @@ from vmtest.scratch import temporary_folder
 
 CONSOLE_LINES = 20
 
+# The parts of a boot that are slow under emulation, and that a lean job does not need.
+UNNEEDED_INITCALLS = (
+    "load_system_certificate_list",  # for the signatures of modules
+    "param_sysfs_builtin_init",  # /sys/module
+    "slab_sysfs_init",  # /sys/kernel/slab
+    "trace_eval_init",  # the names of enums in tracefs
+)
+
 
 @dataclass
 class Boot:
@@ -120,6 +128,16 @@ def _is_repeatable(guest: Guest, job: initramfs.Job, machine: Machine) -> bool:
     return guest.role == "base" and not is_timed and job.command[0] == "./test_progs"
 
 
+def _arguments(guest: Guest, job: initramfs.Job, machine: Machine) -> str:
+    words = [guest.mode.arguments] if guest.mode else []
+    if job.lean and not machine.kvm:
+        words += [
+            f"initcall_blacklist={','.join(UNNEEDED_INITCALLS)}",
+            *machine.arch.lean_arguments,
+        ]
+    return " ".join(words)
+
+
 def boot(
     guest: Guest, job: initramfs.Job, machine: Machine, *, stream: bool, stop: threading.Event
 ) -> Boot:
@@ -128,7 +146,7 @@ def boot(
         machine = replace(machine, tracing=tracing.qemu_options(guest.kernel.changes))
     with temporary_folder() as scratch:
         archive = initramfs.pack(guest, job, machine.imitation, scratch)
-        arguments = guest.mode.arguments if guest.mode else ""
+        arguments = _arguments(guest, job, machine)
         image = (not machine.kvm and guest.kernel.vmlinux) or guest.kernel.image
         ending = VmtestError("the guest stopped before its command had ended")
         repeatable = not stream and _is_repeatable(guest, job, machine)

@@ -52,7 +52,7 @@ class Check:
             reports_code=bool(self.jump),
             judged=True,
             may_crash=self.known_bad,
-            may_send_traffic=False,
+            lean=True,
         )
 
     def machine(self, timed: Machine) -> Machine:

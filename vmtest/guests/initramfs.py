@@ -38,7 +38,7 @@ class Job:
     reports_code: bool = False  # first find which jump and return the JIT emits
     judged: bool = False  # a verdict follows, so its output goes only to its log
     may_crash: bool = False  # it crashes released kernels, every time
-    may_send_traffic: bool = True  # so it gets iperf3, whose libraries are most of an initramfs
+    lean: bool = False  # it runs only our usual tests, which need no module, device or iperf3
 
     @property
     def replaces_suite(self) -> bool:
@@ -83,14 +83,14 @@ def _copied(path: Path) -> Files:
 
 
 def _files(guest: Guest, job: Job) -> Files:
-    files = programs(guest.kernel.arch) | {
-        f"modules/{each.name}": each for each in guest.kernel.modules
-    }
-    if job.may_read_packets and not guest.kernel.arch.toolchain:
+    arch = guest.kernel.arch
+    files = dict(programs(arch))
+    if not job.lean:
+        files |= {f"modules/{each.name}": each for each in guest.kernel.modules}
+        if not arch.toolchain and (iperf3 := shutil.which("iperf3")):
+            files["bin/iperf3"] = Path(iperf3)
+    if job.may_read_packets and not arch.toolchain:
         files[SUITE] = project.binary("test_progs-dynamic")  # the static one has no libpcap
-    iperf3 = shutil.which("iperf3")
-    if iperf3 and job.may_send_traffic and not guest.kernel.arch.toolchain:
-        files["bin/iperf3"] = Path(iperf3)
     if job.replaces_suite:
         files[DISPLACED_SUITE] = files.pop(SUITE)
     for path in dict.fromkeys(job.files):

@@ -36,10 +36,7 @@ KERNEL_ARGUMENTS = (
     "no_timer_check",  # on a busy host the timer is late, and an SMP kernel would panic at boot
     "cryptomgr.notests",  # slow under emulation
 )
-ICOUNT_ARGUMENTS = (
-    "highres=off",  # 7.3's scheduler would otherwise interrupt every long batch
-    "initcall_blacklist=trace_eval_init",  # a slow pass that names enums in tracefs's formats
-)
+ICOUNT_ARGUMENTS = ("highres=off",)  # 7.3's scheduler would otherwise interrupt every long batch
 
 # The kernel's console, and ttyS1 to ttyS3. See init.sh.
 PORTS = ("console", "stdout", "stderr", "returned")

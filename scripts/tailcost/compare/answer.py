@@ -96,7 +96,9 @@ def _side_names(comparison: Comparison) -> tuple[str, str]:
     return (a, b) if a != b and max(len(a), len(b)) <= LONGEST_NAME else ("A", "B")
 
 
-def print_answer(comparison: Comparison, traffic: tables.Traffic | None = None) -> None:
+def print_answer(
+    comparison: Comparison, traffic: tables.Traffic | None = None, *, with_remarks: bool = True
+) -> None:
     a, b = _side_names(comparison)
     changes = _deciding(comparison.changes)
     bare = _bare_hop(changes)
@@ -113,5 +115,5 @@ def print_answer(comparison: Comparison, traffic: tables.Traffic | None = None) 
         output.line(f"  Not shown: {', '.join(f'{n} {word}' for word, n in tally.items())}.")
     output.line()
     tables.print_sides(comparison)
-    for text in tables.remarks(comparison, shown, traffic):
+    for text in tables.remarks(comparison, shown, traffic) if with_remarks else ():
         output.paragraph(text)

@@ -30,7 +30,7 @@ SUMMARIES = {"per_call": 33, "per_call_4": 4}
 ALL_LENGTHS = tuple(range(34))
 SUMMARY_LENGTHS = (0, *SUMMARIES.values())
 COMPARISON_BUDGET = 4  # seconds
-LEAST_BUDGET, BUDGET_PER_GRAPH = 1.4, 0.06  # seconds, by default
+LEAST_BUDGET, BUDGET_PER_GRAPH = 1.2, 0.08  # seconds, by default
 FEW_SLOW_LOADS = 0.2  # a share of them that an interrupt or a shared core may explain
 MAX_SUBJECTS = 100
 MAX_GRAPHS = 2000
@@ -159,8 +159,10 @@ def _with_same_code(graphs: Sequence[Timed], lengths: Collection[int]) -> list[l
     return list(groups.values())
 
 
-def _conclude(replay: Replay, disturbances: Sequence[str]) -> None:
+def _conclude(replay: Replay) -> None:
     """Make a replay's samples and notes anew, from all of its processes so far."""
+    if not replay.graphs:
+        return
     cpu = replay.facts.processor
     fit = Fit(replay.subject.facts, cpu, Defences.of_this_machine())
     replay.samples = [
@@ -174,18 +176,17 @@ def _conclude(replay: Replay, disturbances: Sequence[str]) -> None:
         for timed in replay.graphs.values()
         if timed.nr_slow > FEW_SLOW_LOADS * timed.nr_loads
     ]
-    replay.note([*disturbances, *slow, *caveats.explain(replay.samples, fit)])
+    replay.note([*slow, *caveats.explain(replay.samples, fit)])
 
 
-def sample(
+def _add_processes(
     replays: Sequence[Replay],
     budget: float,
-    lengths: Collection[int] = ALL_LENGTHS,
-    only: Collection[Timed] | None = None,
+    lengths: Collection[int],
+    only: Collection[Timed] | None,
     *,
-    same_code_once: bool = False,
+    same_code_once: bool,
 ) -> None:
-    """Add samples for about budget seconds, in which all the graphs take turns."""
     graphs = [timed for each in replays for timed in each.graphs.values()]
     graphs = [timed for timed in graphs if only is None or timed in only]
     if not graphs:
@@ -209,7 +210,19 @@ def sample(
                 timed.add(numbers, times, process.reference)
     for replay in (each for each in replays if each.graphs):
         replay.least = min(process.least for process in processes)
-        _conclude(replay, disturbances)
+        replay.note(disturbances)
+
+
+def sample(
+    replays: Sequence[Replay],
+    budget: float,
+    lengths: Collection[int] = ALL_LENGTHS,
+    only: Collection[Timed] | None = None,
+) -> None:
+    """Add samples for about budget seconds, in which all the graphs take turns."""
+    _add_processes(replays, budget, lengths, only, same_code_once=False)
+    for replay in replays:
+        _conclude(replay)
 
 
 def _imprecise(replays: Sequence[Replay]) -> set[Timed]:
@@ -237,7 +250,9 @@ def measure(
     graphs = [timed for each in replays for timed in each.graphs.values()]
     budget = budget or LEAST_BUDGET + BUDGET_PER_GRAPH * len(_with_same_code(graphs, lengths))
     deadline = time.monotonic() + budget
-    sample(replays, budget / 3, lengths, same_code_once=True)
+    _add_processes(replays, budget / 3, lengths, only=None, same_code_once=True)
     while (left := deadline - time.monotonic()) > budget / 8 and (rest := _imprecise(replays)):
-        sample(replays, min(left, budget / 3), lengths=(), only=rest, same_code_once=True)
+        _add_processes(replays, min(left, budget / 3), lengths=(), only=rest, same_code_once=True)
+    for replay in replays:
+        _conclude(replay)
     return replays
