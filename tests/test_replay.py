@@ -26,7 +26,7 @@ from support import (
 from tailcost import project, replay, results
 from tailcost.compare import sampling
 from tailcost.compare.changes import Rules
-from tailcost.replay import plan, runner
+from tailcost.replay import caveats, plan, runner
 from tailcost.replay.timed import Timed
 from tailcost.replay.vet import BrokenError
 from tailcost.results import figures, subject
@@ -180,6 +180,21 @@ def test_slow_loads_of_a_long_ruleset_are_left_out():
     timed.add([0, 1], np.array([[132, 131, 270, 133, 132], [200, 130, 240, 280, 130]]), 1)
     assert timed.values[delta] == {0: 2}
     assert (timed.nr_slow, timed.nr_loads) == (3, 5)
+
+
+@pytest.mark.parametrize(("with_a_fast_load", "mark"), [(2, "slow loads"), (8, "")])
+def test_a_form_that_is_slow_in_most_processes_is_marked_and_gets_no_verdict(
+    with_a_fast_load, mark
+):
+    (run,) = results.read_file(SAMPLE)
+    entries = [Entry(variant=form, program=0, result=0) for form in ("chain", "merged")]
+    delta = Delta(metric="per_call", a=0, b=1, divisor=1)
+    graph = replace(run.graphs[0], entries=entries, deltas=[delta], fast_loads_only=True)
+    timed = Timed(graph, None)
+    for process in range(12):
+        timed.add([0, 1], np.array([[132 if process < with_a_fast_load else 245], [130]]), 1)
+    assert [timed.mark(what, runner.UNKNOWN) for what in (*entries, delta)] == [mark, "", mark]
+    assert caveats.forbids_verdict(mark) == bool(mark)
 
 
 def test_a_rival_on_the_same_cpu_is_noticed():

@@ -133,14 +133,15 @@ static int time_case(void *ctx, size_t idx, double *cost)
 {
 	struct replay *r = ctx;
 	volatile char *shift = alloca(r->stack_shift); /* the counter lives on the stack */
+	bool apart = r->keeps_runs_apart && !r->cases[idx].plan->head.no_fence;
 	long preemptions = sampler__preemptions();
 	unsigned long long start;
 	bool proved;
 
 	*shift = 0;
-	proved = run(&r->cases[idx], WARM_UP, r->keeps_runs_apart);
+	proved = run(&r->cases[idx], WARM_UP, apart);
 	start = clock__now();
-	proved &= run(&r->cases[idx], REPEAT, r->keeps_runs_apart);
+	proved &= run(&r->cases[idx], REPEAT, apart);
 	*cost = (double)(clock__now() - start) / REPEAT;
 	if (!proved)
 		return -EBADMSG;

@@ -41,6 +41,7 @@ struct plan {
 		uint32_t preamble; /* bytes that the JIT puts before each function */
 		uint32_t context;  /* the piece that a run gets as its argument */
 		uint32_t fresh; /* it and the piece before it, the packet, are reset for each run */
+		uint32_t no_fence; /* between its runs, even where the others get one */
 		uint32_t nr_pieces, nr_relocs, nr_entries;
 	} head;
 	struct piece *pieces;

@@ -10,6 +10,7 @@ from tailcost.replay.fit import Fit
 from tailcost.results.cpu import Cpu
 from tailcost.results.graph import Graph
 from tailcost.results.records import Samples
+from tailcost.results.steadiness import SLOW_LOADS
 from tailcost.results.subject import Subject
 
 BLIND = "blind to IBRS"
@@ -21,7 +22,7 @@ LEAST_GAP = 1  # ns
 
 def forbids_verdict(caveat: str) -> bool:
     """Whether a figure with this caveat is too far from the kernel's own to be judged."""
-    return caveat in {BLIND, OTHER_JUMP, OTHER_RETURN}
+    return caveat in {BLIND, OTHER_JUMP, OTHER_RETURN, SLOW_LOADS}
 
 
 def on_code(graph: Graph, fit: Fit, *, makes_calls: bool, is_whole_run: bool) -> str:

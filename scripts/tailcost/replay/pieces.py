@@ -50,6 +50,7 @@ class Plan:
     context: int  # the piece that a run gets as its argument
     entries: list[tuple[int, int]]  # a piece, and the result that proves a run of it
     fresh: bool = False  # the context and the piece before it, the packet, are reset for each run
+    no_fence: bool = False  # between its runs, even where other plans get one
 
     def has_code_of(self, other: "Plan") -> bool:
         """Whether two plans differ at most in where their thunks lie, as after any relinking."""
@@ -79,7 +80,7 @@ class Plan:
         relocs = [(n, *reloc) for n, piece in enumerate(self.pieces) for reloc in piece.relocs]
         counts = len(self.pieces), len(relocs), len(self.entries)
         rows = [
-            (*self.allocator, self.context, self.fresh, *counts),
+            (*self.allocator, self.context, self.fresh, self.no_fence, *counts),
             *((p.kind, len(p.code), max(p.size, len(p.code)), p.place) for p in self.pieces),
             *relocs,
             *self.entries,

@@ -168,6 +168,9 @@ def prepare(graph: Graph, allocator: Allocator | None = None) -> tuple[Plan, lis
     entries = [(mains[entry.program], entry.result) for entry in graph.entries]
     allocator = allocator or allocator_of([graph])
     ready = Plan(allocator, pieces, data.context(), entries, graph.fresh_packet)
+    # A long ruleset only just fits the op cache. On Zen 3, a fence after each run makes nine loads
+    # in ten slow, against two in the kernel. And such a run is too long to hide behind another.
+    ready.no_fence = graph.fast_loads_only
     for number, entry in enumerate(graph.entries):
         if entry.cut:
             ready.add_cut(number, *(mains[program] for program in entry.cut))

@@ -21,7 +21,7 @@ from tailcost.results.records import Samples
 
 PRECISE = 0.02  # how far an interval may reach, as a share of its figure; as in experiment.c
 SLOW_LOAD = 1.25  # times the best one; as in helpers/sampler.c
-COPIES = 4  # of a graph whose slow loads are left out, so that every process has a fast one
+COPIES = 4  # of a graph whose slow loads are left out, so that most processes have a fast one
 
 
 def _is_on_curve(what: Entry | Delta) -> bool:
@@ -112,10 +112,23 @@ class Timed:
                 return False
         return not self.lacks_own_core(least)
 
+    def mark(self, what: Entry | Delta, least: runner.Least) -> str:
+        """Return the mark of a figure that the machine or the code's placement has raised."""
+        if steadiness.is_shared(self.usual_reference(least, what), least.jumps):
+            return steadiness.SLOW_MACHINE
+        if not self.graph.fast_loads_only:
+            return ""
+        # A process in which every load was slow takes its best one for a fast one.
+        runs = (
+            [what] if isinstance(what, Entry) else [self.graph.entries[n] for n in (what.a, what.b)]
+        )
+        times = (self._kept_values(run, least) for run in runs)
+        is_slow = any(statistics.median(own) > SLOW_LOAD * min(own) for own in times)
+        return steadiness.SLOW_LOADS if is_slow else ""
+
     def samples(self, least: runner.Least, fit: Fit) -> list[Samples]:
         graph, found = self.graph, []
         for what in self.values:
-            is_slow = steadiness.is_shared(self.usual_reference(least, what), least.jumps)
             is_run = isinstance(what, Entry)
             makes_calls = not (isinstance(what, Entry) and what.makes_no_call)
             caveat = caveats.on_code(graph, fit, makes_calls=makes_calls, is_whole_run=is_run)
@@ -131,7 +144,7 @@ class Timed:
                     dropped=0,
                     headline=what.headline,
                     values=self._kept_values(what, least),
-                    caveat=caveat or (steadiness.SLOW_MACHINE if is_slow else ""),
+                    caveat=caveat or self.mark(what, least),
                 )
             )
         return found

@@ -14,11 +14,11 @@ UNSTEADY = 1.15  # as in helpers/steadiness.c
 SHARED = 1.4  # as REFERENCE_SHARED in helpers/reference.h
 
 # The caveats of helpers/steadiness.h.
-SLOW_MACHINE = "slow machine"
+SLOW_MACHINE, SLOW_LOADS = "slow machine", "slow loads"
 EXPLANATIONS = {
     SLOW_MACHINE: "a fixed loop was slow beside most samples of the rows with this mark, as it is "
     "when a core is shared. They may be too high. Measure them again.",
-    "slow loads": "most loads of the rows with this mark landed where their code is slow. "
+    SLOW_LOADS: "most loads of the rows with this mark landed where their code is slow. "
     "Raise --budget.",
 }
 
