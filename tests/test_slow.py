@@ -26,7 +26,7 @@ def test_the_wide_counter_is_faster(series, tmp_path):
 
 def test_the_fast_counter_is_sound_and_slows_nothing(tmp_path):
     patch = ROOT / "examples/fast-counter-6.12.patch"
-    done = vmtest("-k", "v6.12", "--patch", patch, "--selftests", "-o", tmp_path, **LONG)
+    done = vmtest("-k", "v6.12", "--patch", patch, "--selftests", "-v", "-o", tmp_path, **LONG)
     assert re.search(r"(?m)^ *static/per_call .*\] +faster", done.stdout)
     assert re.search(r"calls/per_call .* same code", done.stdout)
 
