@@ -35,7 +35,7 @@ def test_a_harmless_patch(tmp_path):
     diff = kernel_edits.as_diff(resolve("build:v5.10").read(JIT), kernel_edits.HARMLESS)
     (tmp_path / "my.diff").write_text(diff)
     done = vmtest("-k", "v5.10", "--patch", tmp_path / "my.diff", "-o", tmp_path, **LONG)
-    assert done.stdout.count("no difference") == 1
+    assert re.findall(r"(\w+) key, .*: no difference", done.stdout) == ["static", "dynamic"]
 
 
 def test_the_newest_tree_builds_and_passes(tmp_path):
