@@ -155,8 +155,8 @@ def with_selftests(version, tmp_path, *options, status):
 @pytest.mark.parametrize("version", ["v6.12", "v7.3"])
 def test_a_released_tree_passes_its_own_tests_and_is_built_once(version, tmp_path):
     source = resolve(f"build:{version}").read(f"{SELFTESTS}/prog_tests/tailcalls.c")
-    for _ in range(2):
-        done = with_selftests(version, tmp_path, "--", "true", status=0)
+    for cpu in ("host", "Icelake-Server"):  # with ITS, 6.12 is apt to warn when a module loads
+        done = with_selftests(version, tmp_path, "--cpu", cpu, "--", "true", status=0)
     assert "building" not in done.stderr
     assert "test_bpf: 10 passed, 0 failed, 0 skipped" in done.words
     passed = re.search(r"tailcalls: (\d+) passed, 0 failed, 0 skipped", done.words)

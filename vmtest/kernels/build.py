@@ -50,6 +50,9 @@ SMALL_BTF = ("DEBUG_CFLAGS=",)
 # --selftests sets these options. Such a build keeps the test module and the BTF beside its image.
 TESTS_CONFIG = {"CONFIG_TEST_BPF": "m", "CONFIG_DEBUG_INFO_BTF": "y"}
 TEST_MODULE, BTF = "test_bpf.ko", "vmlinux.btf"
+# On a CPU with ITS, 6.12 warns of a W^X violation when it gives a module's second indirect call its
+# thunk. Without the list of those calls they keep their retpolines. The JIT's code is unaffected.
+TRIM_MODULE = ("--strip-debug", "--remove-section=.retpoline_sites")
 
 # Environment variables that would change our build. The user's own kernel builds, or a make that
 # runs us, may have set them.
@@ -165,7 +168,7 @@ class Workspace:
         """Copy the test module and the BTF to the kernel's entry, before a build replaces them."""
         self.make("modules", log)
         module = next(self.objects.glob(f"lib/**/{TEST_MODULE}"))
-        tools.run([self.arch.tool("objcopy"), "--strip-debug", module, entry / TEST_MODULE])
+        tools.run([self.arch.tool("objcopy"), *TRIM_MODULE, module, entry / TEST_MODULE])
         only_btf = ["--output-target=binary", "--only-section=.BTF"]
         tools.run([self.arch.tool("objcopy"), *only_btf, self.objects / "vmlinux", entry / BTF])
 
@@ -277,7 +280,9 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
     if (own := kconfig.FRAGMENTS / f"{arch.name}.config").exists():
         base |= kconfig.load(own)
     config = {k: v for k, v in base.items() if k not in extra} | kconfig.required(extra)
-    recipe = (config, variables, tools.run([arch.tool("gcc"), "--version"]))
+    for_selftests = TESTS_CONFIG.items() <= extra.items()
+    compiler = tools.run([arch.tool("gcc"), "--version"])
+    recipe = (config, variables, compiler, *(TRIM_MODULE if for_selftests else ()))
     inputs = cache.digest(recipe, source.fingerprint(), [patch.diff for patch in patches])
     name = f"{version}-built-{inputs}"
 
@@ -297,7 +302,7 @@ def build(source: Source, extra: kconfig.Config, patches: Sequence[Patch] = ()) 
                 workspace.make(workspace.arch.image, log)
             shutil.copy(workspace.objects / arch.folder / "boot" / arch.image, entry / "vmlinuz")
             shutil.copy(workspace.objects / ".config", entry / "config")
-            if TESTS_CONFIG.items() <= extra.items():
+            if for_selftests:
                 built.keep_for_selftests(entry, log)
 
     kernel = Kernel.from_entry(cache.entry("kernels", name, fill, check_entry), origin)
