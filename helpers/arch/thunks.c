@@ -47,7 +47,7 @@ static bool parse_symbol(const char *line, struct thunk *thunk)
 	size_t i;
 
 	/* Most symbols fail this, which is quicker than the patterns. */
-	if (strncmp(line + NAME_COLUMN, "__x86_", 6) && !ends_with(line, "_thunk\n") &&
+	if (strncmp(line + NAME_COLUMN, "__x86_", 6) != 0 && !ends_with(line, "_thunk\n") &&
 	    !ends_with(line, "_ret\n"))
 		return false;
 	thunk->addr = strtoull(line, &rest, 16);
